@@ -35,9 +35,8 @@ def text(x: float, y: float, words: str, anchor: str) -> str:
     return f'<text x="{x}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
 
 
-def chart(ratios: dict[str, list[float]]) -> str:
+def chart(ratios: dict[str, list[float]], title: str) -> str:
     bottom = TOP + ROW * len(ratios)
-    title = "Speed-up over the fastest peer: each pass, and the geometric mean"
     parts = ['<rect width="100%" height="100%" fill="white"/>', text(LEFT, 20, title, "start")]
     for tick in TICKS:
         parts.append(f'<path d="M{across(tick)} {TOP}V{bottom}" stroke="{"#333" if tick == 1 else "#ddd"}"/>')
@@ -57,7 +56,8 @@ def main() -> None:
     parser.add_argument("layers", type=Path)
     parser.add_argument("comparison", type=Path)
     arguments = parser.parse_args()
-    print(chart(speed_ups(arguments.layers, arguments.comparison)))
+    title = "Speed-up over the fastest peer: each pass, and the geometric mean"
+    print(chart(speed_ups(arguments.layers, arguments.comparison), title))
 
 
 if __name__ == "__main__":

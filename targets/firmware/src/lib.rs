@@ -23,7 +23,7 @@ pub mod sized;
 
 use core::fmt::Display;
 
-pub use semihosting::{println, process::exit};
+pub use semihosting::{print, println, process::exit};
 
 // The start-up code, and the critical section that a logger needs.
 #[cfg(target_arch = "arm")]

@@ -1,6 +1,7 @@
 //! Runs a list of layers on the `bench` firmware, which reads each from its command line.
 
 use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -17,7 +18,7 @@ pub struct Layer {
     json: Value,
 }
 
-/// What one pass of a layer took. All but the ticks are bytes.
+/// What one pass of a layer took. The stack, scratch and packed weights are in bytes.
 #[derive(Deserialize)]
 pub struct Cost {
     pub pass: String,
@@ -25,6 +26,17 @@ pub struct Cost {
     pub stack: u64,
     pub scratch: u64,
     packed: u64,
+    /// Of the output.
+    hash: u32,
+}
+
+impl Cost {
+    pub fn id(&self, layer: &Layer) -> String {
+        match self.pass.as_str() {
+            "forward" => layer.id.clone(),
+            pass => format!("{}/{pass}", layer.id),
+        }
+    }
 }
 
 pub fn read(path: &Path) -> Result<Vec<Layer>> {
@@ -41,7 +53,7 @@ pub fn read(path: &Path) -> Result<Vec<Layer>> {
 
 pub struct Bench {
     core: &'static Core,
-    elf: PathBuf,
+    pub elf: PathBuf,
 }
 
 impl Bench {
@@ -49,17 +61,41 @@ impl Bench {
         Ok(Self { core, elf: cargo::build_one(core, profile, "bin", "bench")? })
     }
 
-    /// Runs the `passes` of a layer, which are `forward` or `all`, and checks them on the reference.
+    /// Runs the `passes` of a layer, which are `forward`, `training` or `all`, and checks them on
+    /// the reference.
     pub fn measure(&self, layer: &Layer, passes: &str) -> Result<Vec<Cost>> {
+        self.measure_with("", layer, passes)
+    }
+
+    /// As [`measure`](Self::measure), with more `options` for QEMU.
+    ///
+    /// The emulated reference takes hundreds of times as long as a pass. So the hashes of outputs
+    /// that agreed with it are kept beside the ELF, and only an output that has changed is checked.
+    pub fn measure_with(&self, options: &str, layer: &Layer, passes: &str) -> Result<Vec<Cost>> {
         // A space would end the argument. Only a name can hold one.
-        let arguments = ["bench", passes, &layer.json.to_string().replace(' ', "_")];
-        let printed = qemu::output(self.core.counting_board, &self.elf, &arguments)?;
+        let line = layer.json.to_string().replace(' ', "_");
+        let checked = self.elf.with_file_name("checked");
+        fs::create_dir_all(&checked)?;
+        let key = BuildHasherDefault::<DefaultHasher>::new().hash_one((passes, &line));
+        let checked = checked.join(key.to_string());
+
+        let known = fs::read_to_string(&checked).unwrap_or("none".to_owned());
+        let board = format!("{} {options}", self.core.counting_board);
+        let printed = qemu::output(&board, &self.elf, &["bench", passes, &line, &known])?;
         let costs = serde_json::Deserializer::from_slice(&printed).into_iter();
-        Ok(costs.collect::<Result<_, _>>()?)
+        let costs: Vec<Cost> = costs.collect::<Result<_, _>>()?;
+        let hashes: Vec<_> = costs.iter().map(|cost| cost.hash.to_string()).collect();
+        fs::write(checked, hashes.join(","))?;
+        Ok(costs)
+    }
+
+    /// The passes that [`run`] prints. The M0's gradients would only count soft floats.
+    pub fn passes(&self) -> &'static str {
+        if self.core.name == "m0" { "forward" } else { "training" }
     }
 }
 
-/// Prints a line for each layer whose id contains `part`.
+/// Prints a line for each pass of each layer whose id contains `part`.
 pub fn run(core: &'static Core, path: &Path, part: &str) -> Result<()> {
     let mut layers = read(path)?;
     layers.retain(|layer| layer.id.contains(part));
@@ -67,14 +103,14 @@ pub fn run(core: &'static Core, path: &Path, part: &str) -> Result<()> {
     let bench = Bench::build(core, Profile::Fast)?;
     let mut failed = 0;
     for layer in &layers {
-        let costs = bench.measure(layer, "forward").unwrap_or_else(|error| {
+        let costs = bench.measure(layer, bench.passes()).unwrap_or_else(|error| {
             eprintln!("{}: {error:#}", layer.id);
             failed += 1;
             Vec::new()
         });
-        for Cost { ticks, scratch, packed, .. } in costs {
-            let instructions = (f64::from(ticks) / core.ticks_per_instruction).round();
-            writeln!(io::stdout(), "{}\t{instructions}\t{scratch}\t{packed}", layer.id)?;
+        for cost @ Cost { ticks, scratch, packed, .. } in &costs {
+            let instructions = (f64::from(*ticks) / core.ticks_per_instruction).round();
+            writeln!(io::stdout(), "{}\t{instructions}\t{scratch}\t{packed}", cost.id(layer))?;
         }
     }
     ensure!(failed == 0, "{failed} of {} layers failed", layers.len());

@@ -4,6 +4,7 @@ mod bench;
 mod cargo;
 mod cores;
 mod limits;
+mod profile;
 mod proof;
 mod qemu;
 mod size;
@@ -26,6 +27,7 @@ usage: targets/run <command>
   test <core> --chip <chip> --memory <memory.x>
                                       run them on a board, through probe-rs
   bench <core> <file> [part of an id] print id, instructions, scratch and packed bytes of layers
+  profile <core> <file> <id>          print where the instructions of one line of `bench` go
   size [core [firmware]]              print flash and peak stack, on m4 by default
   example <name> [core]               run an example, on m4 by default
   proof [core [3|s]]                  link the proof that nothing can panic or allocate
@@ -60,6 +62,7 @@ fn run(arguments: &[&str]) -> Result<()> {
         (["bench", core, file, ..], ..=4) => {
             bench::run(Core::named(core)?, Path::new(file), word(3).unwrap_or(""))
         }
+        (["profile", core, file, id], _) => profile::run(Core::named(core)?, Path::new(file), id),
         (["size", core, name], _) => {
             size::run(Core::named(core)?, &[choose(name, &size::names()?)?])
         }

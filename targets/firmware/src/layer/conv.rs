@@ -36,7 +36,7 @@ pub fn forward<'a, T: ConvElement, const R: usize>(
         |cpu, output| packed.forward(cpu, input, output),
         &mut |reference, output| plan.forward(reference, input, weights, output),
     )?;
-    if layer.passes == Passes::All {
+    if layer.passes == Passes::All || layer.passes == Passes::Training && quant.is_none() {
         let pass =
             Pass { name: "forward_unpacked", scratch_len: plan.scratch_len(Forward), ..pass };
         check!(layer, pass, |backend, output| plan.forward(backend, input, weights, output));
@@ -57,8 +57,10 @@ pub fn float<'a, const R: usize>(layer: &mut Layer<'a>) -> Result<'a> {
     let scratch_len = plan.scratch_len(GradFilter);
     let pass = Pass::new("grad_filter", "grad_filter", plan.filter_shape(), scratch_len);
     check!(layer, pass, |backend, out| plan.grad_filter(backend, input, grad, out));
-    let pass = Pass::new("grad_bias", "grad_bias", plan.bias_shape(), scratch_len);
-    check!(layer, pass, |backend, out| plan.grad_bias(backend, grad, out));
+    if layer.passes == Passes::All {
+        let pass = Pass::new("grad_bias", "grad_bias", plan.bias_shape(), scratch_len);
+        check!(layer, pass, |backend, out| plan.grad_bias(backend, grad, out));
+    }
     Ok(())
 }
 

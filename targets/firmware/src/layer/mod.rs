@@ -32,6 +32,8 @@ pub struct Call<'a> {
 pub enum Passes {
     /// With packed weights, and aligned tensors.
     Forward,
+    /// The same, and of an `f32` convolution the one-call path and the two large gradients.
+    Training,
     /// With tensors that have only the alignment of their elements.
     All,
 }
@@ -42,6 +44,8 @@ pub struct Layer<'a> {
     passes: Passes,
     /// Does each call's work, at least once.
     meter: &'a mut dyn FnMut(Call),
+    /// Whether these bytes, which a pass wrote, are known to agree with the reference.
+    pub is_known: &'a dyn Fn(&[u8]) -> bool,
 }
 
 impl<'a> Layer<'a> {
@@ -52,7 +56,13 @@ impl<'a> Layer<'a> {
         meter: &'a mut dyn FnMut(Call),
     ) -> Self {
         let keys = Keys(Json(line));
-        Self { keys, tensors: Tensors::new(keys, arena, passes), passes, meter }
+        Self {
+            keys,
+            tensors: Tensors::new(keys, arena, passes),
+            passes,
+            meter,
+            is_known: &|_| false,
+        }
     }
 
     /// The rank of the input.

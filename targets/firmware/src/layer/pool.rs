@@ -46,7 +46,7 @@ pub fn max<'a, T: PoolElement, const R: usize>(
 #[inline(never)]
 pub fn max_float<'a, const R: usize>(layer: &mut Layer<'a>) -> Result<'a> {
     let (plan, input) = max::<f32, R>(layer)?;
-    if layer.passes == Passes::Forward {
+    if layer.passes != Passes::All {
         return Ok(());
     }
     let (shape, len) = (plan.output_shape(), plan.output_len());

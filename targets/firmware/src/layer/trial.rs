@@ -130,6 +130,9 @@ impl<'a> Layer<'a> {
         let work = &mut || result = on_cpu(cpu, ViewMut::new(got, shape));
         (self.meter)(Call { name, scratch_len, packed_len, work });
         result?;
+        if (self.is_known)(bytemuck::cast_slice(got)) {
+            return Ok(());
+        }
 
         let differs = |from| move |index| Failure::Differs { pass: name, from, index };
         on_reference(&mut Reference, ViewMut::new(wanted, shape))?;
