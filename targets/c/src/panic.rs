@@ -1,0 +1,9 @@
+//! What bare metal must have. No path leads here once the library is optimised, which
+//! `tests/m4/compare.py` checks.
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    loop {
+        core::hint::spin_loop();
+    }
+}
