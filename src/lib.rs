@@ -36,6 +36,8 @@ mod elementwise;
 pub mod error;
 #[cfg(feature = "defmt")]
 mod logging;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod pad;
 mod pool;
 mod quant;

@@ -37,6 +37,8 @@ impl Error {
                 "expected at least ", size(needed); " bytes of ", str(arg.text());
                 ", but got ", size(got)
             ),
+            #[cfg(feature = "ndarray")]
+            Self::NotContiguous => text!("the array is not contiguous in row-major order"),
             Self::Misaligned => text!("the packed weights have moved since they were packed"),
             Self::Count { arg, expected, got } => text!(
                 "expected the number of ", str(arg.text()); " entries to be ", size(expected);

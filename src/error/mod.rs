@@ -24,6 +24,9 @@ pub enum Error {
     Length { arg: Arg, expected: usize, got: usize },
     /// A byte buffer is shorter than the plan asked for.
     TooShort { arg: Arg, needed: usize, got: usize },
+    /// An `ndarray` view has gaps, or its axes in another order.
+    #[cfg(feature = "ndarray")]
+    NotContiguous,
     /// The buffer of packed weights has moved to an address of another alignment.
     Misaligned,
     /// A per-axis or per-channel option has the wrong number of entries.
@@ -186,6 +189,8 @@ named! {
         GradOutput = "grad_output",
         GradGradInput = "grad_grad_input",
         GradGradOutput = "grad_grad_output",
+        Tensor = "tensor",
+        Shape = "shape",
         X = "x",
         Y = "y",
         Scratch = "scratch",
