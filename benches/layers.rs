@@ -24,6 +24,8 @@
 
 #[path = "../tests/conformance/layer/mod.rs"]
 mod layer;
+#[path = "../tests/conformance/line.rs"]
+mod line;
 
 use std::hint::black_box;
 use std::io::{self, Write};
@@ -32,78 +34,16 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 use std::{env, iter};
 
-use serde::Deserialize;
-use serde_json::Map;
-use stridewise::{Element, Isa};
+use stridewise::Isa;
 
-use layer::description::{Description, Quantization};
-use layer::tensor::{Bytes, Dtype, Tensor, Value, with_dtype};
-use layer::{Call, Engine, Kernel, Layer, Result, Role};
+use layer::tensor::{Bytes, Tensor, Value, with_dtype};
+use layer::{Call, Engine, Kernel, Layer, Result};
+use line::Line;
 
 const TIME_PER_PASS: Duration = Duration::from_millis(100);
 const FEWEST_SAMPLES: usize = 5;
 /// Quicker calls are timed in batches, so that reading the clock does not count.
 const SHORTEST_SAMPLE: Duration = Duration::from_micros(10);
-
-#[derive(Deserialize)]
-struct Line {
-    id: String,
-    #[serde(default)]
-    family: String,
-    passes: Vec<Call>,
-    dtype: Dtype,
-    input: Vec<usize>,
-    filter: Option<Vec<usize>>,
-    #[serde(flatten)]
-    keys: Map<String, serde_json::Value>,
-}
-
-impl Line {
-    /// The layer, with random weights.
-    fn layer(&self) -> Result<Layer> {
-        let mut keys = self.keys.clone();
-        if self.filter.is_none() {
-            // It tells the peers which axis of a pool is which.
-            keys.remove("input_layout");
-        }
-        let mut description = Description::parse(keys)?;
-        let (filter, bias) = match (&mut description, &self.filter) {
-            (Description::Conv(options), Some(shape)) => {
-                let channels = options.output_channels(shape)?;
-                let (filter, bias, zero_point) = match self.dtype {
-                    Dtype::I8 => (Dtype::I8, Dtype::I32, -11),
-                    Dtype::I16 => (Dtype::I8, Dtype::I64, 0),
-                    float => (float, float, 0),
-                };
-                let filter = randomize(Tensor::zeros(filter, shape)?)?;
-                let bias = randomize(Tensor::zeros(bias, &[channels])?)?;
-                if !self.dtype.is_float() {
-                    options.quantization.get_or_insert_with(|| Quantization {
-                        input_scale: 0.05,
-                        input_zero_point: zero_point,
-                        filter_scales: vec![0.01; channels],
-                        output_scale: 2.0,
-                        output_zero_point: 0,
-                    });
-                }
-                (Some(filter), Some(bias))
-            }
-            (_, Some(_)) => return Err("only a convolution has a `filter`".into()),
-            (_, None) => (None, None),
-        };
-        Ok(Layer { description, dtype: self.dtype, input_shape: self.input.clone(), filter, bias })
-    }
-}
-
-/// Floats below 1, whose sums fit the 16-bit types too, or integers below 100, as the peers take.
-fn randomize(mut tensor: Tensor) -> Result<Tensor> {
-    let high = if tensor.dtype().is_float() { 1.0 } else { 100.0 };
-    with_dtype!(tensor.dtype(), any, T => {
-        let low = T::LOWEST.to_f64().max(-high);
-        tensor.values_mut().fill_with(|| T::from_f64(low + (high - low) * fastrand::f64()));
-    })?;
-    Ok(tensor)
-}
 
 /// A call with all its buffers.
 struct Job<'a> {
@@ -115,19 +55,9 @@ struct Job<'a> {
 
 impl<'a> Job<'a> {
     fn new(layer: &'a Layer, call: Call, engine: impl Engine) -> Result<Self> {
-        let kernel = layer.kernel::<u32>(call, engine, 0)?;
-        let (reads, writes) = layer.signature(call);
-        let zeros = |&role| layer.tensor::<u32>(&kernel, role);
-        let inputs = reads.iter().map(|role| match role {
-            Role::Argmax => saved_argmax(layer, engine),
-            _ => randomize(zeros(role)?),
-        });
-        Ok(Self {
-            scratch: Bytes::filled(0, kernel.scratch_len)?,
-            inputs: inputs.collect::<Result<_>>()?,
-            outputs: writes.iter().map(zeros).collect::<Result<_>>()?,
-            kernel,
-        })
+        let kernel = layer.kernel::<u32, _>(call, engine, 0)?;
+        let [inputs, outputs] = line::operands(layer, call, &kernel, engine, line::randomize)?;
+        Ok(Self { scratch: Bytes::filled(0, kernel.scratch_len)?, inputs, outputs, kernel })
     }
 
     fn run(&mut self, times: u32) -> Result<Duration> {
@@ -151,12 +81,6 @@ impl<'a> Job<'a> {
     }
 }
 
-fn saved_argmax(layer: &Layer, engine: impl Engine) -> Result<Tensor> {
-    let mut job = Job::new(layer, Call::Argmax, engine)?;
-    job.run(1)?;
-    Ok(job.outputs.swap_remove(1))
-}
-
 /// The fastest instruction set of this machine that `STRIDEWISE_ISA` allows.
 fn instruction_set() -> Result<Isa> {
     let Some(name) = env::var_os("STRIDEWISE_ISA") else {
@@ -175,7 +99,7 @@ fn time_line(text: &str, filter: &str, engine: impl Engine) -> Result<usize> {
         return Ok(0);
     }
     fastrand::seed(0);
-    let layer = line.layer()?;
+    let layer = line.layer(line::randomize)?;
     for &call in &line.passes {
         let time = Job::new(&layer, call, engine).and_then(|mut job| job.quickest_microseconds());
         let time = time.map_err(|error| format!("{} {call}: {error}", line.id))?;

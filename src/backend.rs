@@ -4,7 +4,7 @@ use crate::{conv, elementwise, pad, pool};
 
 /// Something that runs plans on elements of type `T` held in the memory `M`: the tuned
 /// [`Cpu`](crate::Cpu), its twin `Threads` (with the `std` feature), or the naive
-/// [`Reference`](crate::Reference).
+/// [`Reference`](crate::Reference). With the `cuda` feature, `cuda::Cuda` runs them on a GPU.
 ///
 /// The trait is sealed. Take an `&mut impl Backend<f32>` to write code that runs on any of them.
 pub trait Backend<T, M: Memory = Host>:
@@ -59,7 +59,7 @@ impl<T> Buffer for &mut [T] {
 }
 
 /// The call that a plan's `scratch_len` is asked about. A pass that a plan lacks needs none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Pass {

@@ -31,6 +31,8 @@ mod arch;
 mod backend;
 mod conv;
 mod cpu;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 mod element;
 mod elementwise;
 pub mod error;

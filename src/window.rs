@@ -256,7 +256,7 @@ impl Window {
 ///
 /// Tap `t` of window `i` lies at `i·stride + t·dilation − before`, where input `j` lies at
 /// `j·input_dilation`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[repr(C)]
 pub struct Axis {

@@ -29,7 +29,7 @@ use crate::window::{Axis, nonzero};
 /// assert_eq!(back.reversed(), [true, true]);
 /// # Ok::<(), stridewise::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ConvGeometry<const R: usize> {
     pub(crate) input: Operand<R>,
     pub(crate) filter: Operand<R>,
@@ -45,7 +45,7 @@ pub struct ConvGeometry<const R: usize> {
 }
 
 /// One of a convolution's three tensors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Operand<const R: usize> {
     pub shape: [usize; R],
     pub layout: Layout<R>,

@@ -14,7 +14,7 @@ use crate::error::{Arg, Error, LayoutFault};
 /// assert_eq!(Layout::from_axes(3, 2, &[0, 1]), Layout::HWIO);
 /// assert_eq!(Layout::<3>::parse("o0i"), Layout::CHANNELS_LAST);
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Layout<const R: usize> {
     /// The tensor's axis for each role: the batch, the spatial axes in order, the features.
     axes: [u8; R],

@@ -38,6 +38,15 @@ pub trait Kernels<T, M: Memory> {
     where
         T: ConvElement;
 
+    /// The bytes that `conv_pack` needs.
+    #[inline(always)]
+    fn conv_packed_len<const R: usize>(&self, plan: &ConvPlan<T, R>) -> usize
+    where
+        T: ConvElement,
+    {
+        plan.packed_len()
+    }
+
     /// Packs `weights` into `buffer`, and returns the offset at which they start.
     fn conv_pack<const R: usize>(
         &mut self,

@@ -93,7 +93,7 @@ impl<T: ConvElement, const R: usize, B> fmt::Debug for Packed<T, R, B> {
 }
 
 impl<T: ConvElement, const R: usize> ConvPlan<T, R> {
-    /// The bytes that packed weights take, at any alignment.
+    /// The bytes that packed weights take on the host, at any alignment.
     pub const fn packed_len(&self) -> usize {
         self.schedule.packed_len()
     }
@@ -134,7 +134,7 @@ impl<T: ConvElement, const R: usize> ConvPlan<T, R> {
         mut buffer: B,
     ) -> Result<Packed<T, R, B>, Error> {
         weights.check(&self.geometry)?;
-        Error::check_room(Arg::Packed, self.packed_len(), buffer.bytes().elements())?;
+        Error::check_room(Arg::Packed, backend.conv_packed_len(self), buffer.bytes().elements())?;
         let start = backend.conv_pack(self, &weights, buffer.bytes_mut())?;
         Ok(Packed { plan: *self, ends: weights.ends(), buffer, start })
     }

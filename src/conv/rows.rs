@@ -136,6 +136,13 @@ impl<const R: usize> ConvGeometry<R> {
         if self.mirrored[1] { count - end..count - start } else { start..end }
     }
 
+    /// Puts `strip` in place of the first spatial axis.
+    pub(crate) fn narrow_to(&mut self, strip: &Axis) {
+        self.input.shape = self.input.with_rows(strip.input);
+        self.output.shape = self.output.with_rows(strip.output);
+        self.axes[1] = *strip;
+    }
+
     fn checked_strip(&self, rows: Range<usize>) -> Result<Axis, Error> {
         if R == 2 {
             return Err(Error::Unsupported { arg: Arg::Rows });

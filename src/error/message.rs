@@ -130,6 +130,16 @@ impl Error {
             Self::NotFinite { arg } => {
                 text!("the ", str(arg.text()); " holds a value that is not finite")
             }
+            #[cfg(feature = "cuda")]
+            Self::Cuda { fault } => text!("", str(fault.text())),
+            #[cfg(feature = "cuda")]
+            Self::Driver { code, name } => {
+                text!("the CUDA driver failed with ", str(name); " (", size(code as usize); ")")
+            }
+            #[cfg(feature = "cuda")]
+            Self::ArgmaxWindow { value } => {
+                text!("argmax value ", signed(value); " is outside its own window")
+            }
             Self::Internal => text!("a kernel's bounds check failed, which is a bug in stridewise"),
             Self::Clamp => text!("the clamp's lower bound must be at most its upper bound"),
             Self::Unsupported { arg } => {

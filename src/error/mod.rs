@@ -92,6 +92,16 @@ pub enum Error {
     Clamp,
     /// The option or argument has no meaning for this operation, element type or back end.
     Unsupported { arg: Arg },
+    /// The GPU back end cannot work.
+    #[cfg(feature = "cuda")]
+    Cuda { fault: CudaFault },
+    /// A call of the CUDA driver failed with this `CUresult`. A launch that fails as it runs is
+    /// reported by a later call, and may leave its output half written.
+    #[cfg(feature = "cuda")]
+    Driver { code: u32, name: &'static str },
+    /// A saved argmax names an element outside its own window, which the GPU refuses.
+    #[cfg(feature = "cuda")]
+    ArgmaxWindow { value: i64 },
     /// A kernel was asked to go out of bounds, and stopped. No input should cause this, and unlike
     /// the other errors it may leave the output half written.
     Internal,
@@ -156,7 +166,7 @@ impl core::error::Error for Error {}
 macro_rules! named {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $text:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[cfg_attr(feature = "defmt", derive(defmt::Format))]
         #[non_exhaustive]
         pub enum $name {
@@ -245,5 +255,20 @@ named! {
         Reflect = "reflect",
         Symmetric = "symmetric",
         Wrap = "wrap",
+    }
+}
+
+#[cfg(feature = "cuda")]
+named! {
+    /// Why the GPU back end cannot work.
+    CudaFault {
+        NoDriver = "the CUDA driver's library (libcuda) was not found",
+        NoCompiler = "NVRTC's library (libnvrtc) was not found",
+        NoDevice = "there is no CUDA device of that number",
+        OldDevice = "the GPU's compute capability is below 7.0",
+        OutOfMemory = "the GPU is out of memory",
+        Compile = "NVRTC could not compile a kernel for this GPU; Cuda::compiler_log says why",
+        Cache = "the folder of compiled kernels cannot be written",
+        OtherStream = "a buffer or graph belongs to another stream than the back end's",
     }
 }

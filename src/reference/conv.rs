@@ -183,10 +183,7 @@ impl<T> Kernels<T, Host> for Reference {
         T: ConvElement,
     {
         let mut plan = *plan;
-        let conv = &mut plan.geometry;
-        conv.input.shape = conv.input.with_rows(strip.input);
-        conv.output.shape = conv.output.with_rows(strip.output);
-        conv.axes[1] = *strip;
+        plan.geometry.narrow_to(strip);
         self.conv_forward(&plan, input, weights, output)
     }
 

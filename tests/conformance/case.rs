@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::DerefMut;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use serde::Deserialize;
 use serde_json::Map;
@@ -10,7 +12,7 @@ use stridewise::{ArgmaxIndex, Backend, Element, Isa, Reference};
 
 use crate::layer::description::Description;
 use crate::layer::tensor::{Bytes, Dtype, Tensor, Value, with_dtype};
-use crate::layer::{Call, Engine, Layer, Owned, Result, Role};
+use crate::layer::{self, Call, Engine, Layer, Machine, Owned, Result, Role};
 
 /// How far a float may be off, as a share of the largest finite magnitude in its tensor.
 const TOLERANCE: f64 = 1e-4;
@@ -60,6 +62,30 @@ impl<'de> Deserialize<'de> for Tensor {
     }
 }
 
+/// The directory that `STRIDEWISE_CASES` names, or else that of the cases beside this file.
+pub fn directory() -> PathBuf {
+    let own = || Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/conformance/cases");
+    env::var_os("STRIDEWISE_CASES").map_or_else(own, PathBuf::from)
+}
+
+/// Every case in `directory`, each after its place and its id.
+pub fn read_directory(directory: &Path) -> Result<Vec<(String, String)>> {
+    let name = directory.display();
+    let entries = fs::read_dir(directory).map_err(|error| format!("{name}: {error}"))?;
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "jsonl"));
+    paths.sort();
+
+    let mut cases = Vec::new();
+    for path in paths {
+        for (place, line) in layer::read_lines(&path)? {
+            let json: serde_json::Value = serde_json::from_str(&line).unwrap_or_default();
+            cases.push((format!("{place} ({})", json["id"].as_str().unwrap_or("no id")), line));
+        }
+    }
+    if cases.is_empty() { Err(format!("{name} holds no cases").into()) } else { Ok(cases) }
+}
+
 impl Engine for Reference {
     fn backend<T: Value>(self, _: &mut [u8]) -> impl DerefMut<Target: Backend<T> + Sized> {
         Owned(self)
@@ -99,7 +125,7 @@ impl Case {
     }
 
     /// The calls that the operation has, the forward ones first.
-    fn calls(&self) -> &'static [Call] {
+    pub fn calls(&self) -> &'static [Call] {
         use Call::*;
         match self.layer.description {
             Description::Conv(_) => &[ForwardUnpacked, Forward, GradInput, GradFilter, GradBias],
@@ -128,7 +154,7 @@ impl Case {
         if self.expect.is_empty() { Err("`expect` is empty".into()) } else { Ok(()) }
     }
 
-    fn check_on(&self, engine: impl Engine, calls: &[Call]) -> Result {
+    pub fn check_on(&self, engine: impl Machine, calls: &[Call]) -> Result {
         self.check_calls::<u32>(engine, calls, Role::Argmax)?;
         if calls.contains(&Call::Argmax) {
             self.check_calls::<i64>(engine, calls, Role::Argmax).map_err(at("i64 indices"))?;
@@ -144,7 +170,7 @@ impl Case {
     /// Runs the forward calls, and each gradient that is expected. `argmax` is the kind of index.
     fn check_calls<I: Value + ArgmaxIndex>(
         &self,
-        engine: impl Engine,
+        engine: impl Machine,
         calls: &[Call],
         argmax: Role,
     ) -> Result {
@@ -161,13 +187,13 @@ impl Case {
     /// Runs `call` on tensors from `known`, compares what it writes, and adds that to `known`.
     fn check_call<I: Value + ArgmaxIndex>(
         &self,
-        engine: impl Engine,
+        engine: impl Machine,
         call: Call,
         argmax: Role,
         known: &mut Tensors,
     ) -> Result {
         let from_axis = usize::from(argmax == Role::ArgmaxInSample);
-        let mut kernel = self.layer.kernel::<I>(call, engine, from_axis)?;
+        let mut kernel = self.layer.kernel::<I, _>(call, engine, from_axis)?;
         let (reads, writes) = self.layer.signature(call);
         let find = |&role| {
             let tensor = known.get(&role).ok_or(format!("`given` has no `{role}`"))?;
@@ -178,24 +204,34 @@ impl Case {
         let outputs = writes.iter().map(|&role| self.layer.tensor::<I>(&kernel, role));
         let mut outputs = outputs.collect::<Result<Vec<_>>>()?;
 
+        let mut earlier: Option<Vec<Tensor>> = None;
         for (poison, offset) in POISONS {
             let mut scratch = Bytes::filled(poison, offset + kernel.scratch_len)?;
             outputs.iter_mut().for_each(|output| output.values_mut().fill(poison));
-            (kernel.run)(&mut scratch[offset..], &inputs, &mut outputs)?;
+            outputs = engine.run(&mut kernel, &mut scratch[offset..], [&inputs, &outputs])?;
             for (&role, output) in writes.iter().zip(&outputs) {
                 let role = if role == Role::Argmax { argmax } else { role };
                 if let Some(expected) = self.expect.get(&role) {
                     compare(expected, output, role == argmax).map_err(at(role))?;
                 }
             }
+            earlier
+                .replace(outputs.clone())
+                .map_or(Ok(()), |earlier| same_bits(&earlier, &outputs))?;
         }
         known.extend(writes.iter().copied().zip(outputs));
         Ok(())
     }
 }
 
+/// Refuses two runs of a call that differ.
+pub fn same_bits(first: &[Tensor], second: &[Tensor]) -> Result {
+    let same = first.iter().zip(second).all(|(a, b)| a.values::<u8>() == b.values::<u8>());
+    if same { Ok(()) } else { Err("a second run gave other bits".into()) }
+}
+
 /// Says where an error arose.
-fn at(
+pub fn at(
     place: impl Display,
 ) -> impl FnOnce(Box<dyn std::error::Error>) -> Box<dyn std::error::Error> {
     move |error| format!("{place}: {error}").into()
@@ -238,7 +274,7 @@ fn check_shapes(expected: &Tensor, got: &Tensor) -> Result {
 }
 
 /// Indices may be of any integer type; other tensors must be of the expected one.
-fn compare(expected: &Tensor, got: &Tensor, indices: bool) -> Result {
+pub fn compare(expected: &Tensor, got: &Tensor, indices: bool) -> Result {
     check_shapes(expected, got)?;
     if expected.dtype() != got.dtype() && !indices {
         return Err(format!("expected {}, but got {}", expected.dtype(), got.dtype()).into());

@@ -13,8 +13,7 @@ mod layer;
 mod self_check;
 
 use std::panic::{self, AssertUnwindSafe};
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::path::Path;
 
 use case::Case;
 use layer::Result;
@@ -26,23 +25,12 @@ struct Report {
 }
 
 fn check_directory(directory: &Path) -> Result<Report> {
-    let name = directory.display();
-    let entries = fs::read_dir(directory).map_err(|error| format!("{name}: {error}"))?;
-    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "jsonl"));
-    paths.sort();
-
     let mut report = Report::default();
-    for path in paths {
-        for (place, line) in layer::read_lines(&path)? {
-            match check_line(&line) {
-                Ok(()) => report.passed += 1,
-                Err(error) => report.failures.push(format!("{place} ({}): {error}", id(&line))),
-            }
+    for (place, line) in case::read_directory(directory)? {
+        match check_line(&line) {
+            Ok(()) => report.passed += 1,
+            Err(error) => report.failures.push(format!("{place}: {error}")),
         }
-    }
-    if report.passed + report.failures.len() == 0 {
-        return Err(format!("{name} holds no cases").into());
     }
     Ok(report)
 }
@@ -52,16 +40,9 @@ fn check_line(line: &str) -> Result {
     panic::catch_unwind(AssertUnwindSafe(|| case.check())).unwrap_or(Err("panicked".into()))
 }
 
-fn id(line: &str) -> String {
-    let json: serde_json::Value = serde_json::from_str(line).unwrap_or_default();
-    json["id"].as_str().unwrap_or("no id").to_owned()
-}
-
 #[test]
 fn every_case_passes() -> Result {
-    let own = || Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/conformance/cases");
-    let directory = env::var_os("STRIDEWISE_CASES").map_or_else(own, PathBuf::from);
-    let Report { passed, failures } = check_directory(&directory)?;
+    let Report { passed, failures } = check_directory(&case::directory())?;
     for failure in &failures {
         eprintln!("{failure}");
     }

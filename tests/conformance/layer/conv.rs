@@ -1,21 +1,44 @@
 use stridewise::{Affine, Conv, ConvElement, ConvPlan, Float, Layout, Pass, Quant, Weights};
 
 use super::description::{Activation, ConvOptions, Quantization};
-use super::tensor::{Bytes, Tensor, Value};
-use super::{Call, Engine, Kernel, Layer, Result, lift};
+use super::tensor::{Bytes, Store, Tensor, Value};
+use super::{Call, Kernel, Layer, Machine, Result, lift};
 
-pub fn forward<'a, T, const R: usize>(
+pub fn forward<'a, T, E: Machine, const R: usize>(
     layer: &'a Layer,
     options: &'a ConvOptions,
     call: Call,
-    engine: impl Engine,
-) -> Result<Kernel<'a>>
+    engine: E,
+) -> Result<Kernel<'a, E::Store>>
 where
     T: Value + ConvElement<Filter: Value, Bias: Value>,
 {
     let plan: ConvPlan<T, R> = describe(layer, options)?.try_plan()?;
-    let bias = layer.bias.as_ref().map(Tensor::view).transpose()?;
-    let mut weights = Weights::new(layer.filter()?.view()?, bias);
+    let filter = engine.place(layer.filter()?)?;
+    let bias = layer.bias.as_ref().map(|bias| engine.place(bias)).transpose()?;
+    let (packed, scratch_len) = if call == Call::Forward {
+        let buffer = engine.upload(&Bytes::filled(0xFF, engine.packed_len(&plan))?)?;
+        let weights = weights(&filter, &bias, options)?;
+        (Some(plan.pack(&mut *engine.lend(&mut []), weights, buffer)?), plan.packed_scratch_len())
+    } else {
+        (None, plan.scratch_len(Pass::Forward))
+    };
+    Ok(Kernel::<E::Store>::new(&plan.output_shape(), scratch_len, move |scratch, reads, writes| {
+        let backend = &mut *engine.lend(scratch);
+        let (input, output) = (reads[0].view()?, writes[0].view_mut()?);
+        Ok(match &packed {
+            Some(packed) => packed.forward(backend, input, output),
+            None => plan.forward(backend, input, weights(&filter, &bias, options)?, output),
+        }?)
+    }))
+}
+
+fn weights<'a, T: ConvElement<Filter: Value, Bias: Value>, S: Store, const R: usize>(
+    filter: &'a Tensor<S>,
+    bias: &'a Option<Tensor<S>>,
+    options: &'a ConvOptions,
+) -> Result<Weights<'a, T, R, S::Memory>> {
+    let mut weights = Weights::new(filter.view()?, bias.as_ref().map(Tensor::view).transpose()?);
     let quant = options.quantization.as_ref().map(quant);
     if let Some(quant) = quant {
         weights = weights.quant(quant);
@@ -23,44 +46,33 @@ where
     if let Some([low, high]) = bounds(options.activation, quant) {
         weights = weights.clamp(T::from_f64(low), T::from_f64(high));
     }
-
-    let (packed, scratch_len) = if call == Call::Forward {
-        let buffer = Bytes::filled(0xFF, plan.packed_len())?;
-        (
-            Some(plan.pack(&mut *engine.backend(&mut []), weights, buffer)?),
-            plan.packed_scratch_len(),
-        )
-    } else {
-        (None, plan.scratch_len(Pass::Forward))
-    };
-    Ok(Kernel::new(&plan.output_shape(), scratch_len, move |scratch, reads, writes| {
-        let backend = &mut *engine.backend(scratch);
-        let (input, output) = (reads[0].view()?, writes[0].view_mut()?);
-        Ok(match &packed {
-            Some(packed) => packed.forward(backend, input, output),
-            None => plan.forward(backend, input, weights, output),
-        }?)
-    }))
+    Ok(weights)
 }
 
-pub fn gradient<'a, T: Value + Float, const R: usize>(
+pub fn gradient<'a, T: Value + Float, E: Machine, const R: usize>(
     layer: &'a Layer,
     options: &ConvOptions,
     call: Call,
-    engine: impl Engine,
-) -> Result<Kernel<'a>> {
+    engine: E,
+) -> Result<Kernel<'a, E::Store>> {
     let plan: ConvPlan<T, R> = describe(layer, options)?.try_plan()?;
-    let filter = layer.filter()?.view()?;
+    let filter = engine.place(layer.filter()?)?;
     let pass = if call == Call::GradInput { Pass::GradInput } else { Pass::GradFilter };
-    Ok(Kernel::new(&plan.output_shape(), plan.scratch_len(pass), move |scratch, reads, writes| {
-        let (backend, out) = (&mut *engine.backend(scratch), &mut writes[0]);
-        let first = reads[0].view()?;
-        Ok(match call {
-            Call::GradInput => plan.grad_input(backend, filter, first, out.view_mut()?),
-            Call::GradFilter => plan.grad_filter(backend, first, reads[1].view()?, out.view_mut()?),
-            _ => plan.grad_bias(backend, first, out.view_mut()?),
-        }?)
-    }))
+    Ok(Kernel::<E::Store>::new(
+        &plan.output_shape(),
+        plan.scratch_len(pass),
+        move |scratch, reads, writes| {
+            let (backend, out) = (&mut *engine.lend(scratch), &mut writes[0]);
+            let first = reads[0].view()?;
+            Ok(match call {
+                Call::GradInput => plan.grad_input(backend, filter.view()?, first, out.view_mut()?),
+                Call::GradFilter => {
+                    plan.grad_filter(backend, first, reads[1].view()?, out.view_mut()?)
+                }
+                _ => plan.grad_bias(backend, first, out.view_mut()?),
+            }?)
+        },
+    ))
 }
 
 #[inline(never)]

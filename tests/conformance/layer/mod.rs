@@ -14,10 +14,10 @@ use std::path::Path;
 use std::{fmt, fs};
 
 use serde::Deserialize;
-use stridewise::{ArgmaxIndex, Backend, Cpu, Isa};
+use stridewise::{ArgmaxIndex, Backend, ConvElement, ConvPlan, Cpu, Isa};
 
 use description::Description;
-use tensor::{Dtype, Tensor, Value, with_dtype};
+use tensor::{Bytes, Dtype, Store, Tensor, Value, with_dtype};
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -29,7 +29,61 @@ pub fn read_lines(path: &Path) -> Result<Vec<(String, String)>> {
     Ok(lines.map(|(line, number)| (format!("{name}:{number}"), line.to_owned())).collect())
 }
 
-/// Lends the back end that a [`Kernel`] runs on.
+/// What a [`Kernel`] runs on: a back end, and the memory that it works in.
+pub trait Machine: Copy + 'static {
+    type Store: Store;
+
+    fn lend<T: Value>(
+        self,
+        scratch: &mut [u8],
+    ) -> impl DerefMut<Target: Backend<T, <Self::Store as Store>::Memory> + Sized>;
+
+    fn packed_len<T: ConvElement, const R: usize>(self, plan: &ConvPlan<T, R>) -> usize;
+
+    fn upload(self, bytes: &Bytes) -> Result<Self::Store>;
+
+    fn download(self, store: &Self::Store) -> Result<Bytes>;
+
+    fn place(self, tensor: &Tensor) -> Result<Tensor<Self::Store>> {
+        tensor.copied(|bytes| self.upload(bytes))
+    }
+
+    /// Runs `kernel` on copies of `reads` and `writes`, and returns what it wrote.
+    fn run(
+        self,
+        kernel: &mut Kernel<'_, Self::Store>,
+        scratch: &mut [u8],
+        [reads, writes]: [&[Tensor]; 2],
+    ) -> Result<Vec<Tensor>> {
+        let place =
+            |all: &[Tensor]| all.iter().map(|one| self.place(one)).collect::<Result<Vec<_>>>();
+        let (reads, mut writes) = (place(reads)?, place(writes)?);
+        (kernel.run)(scratch, &reads, &mut writes)?;
+        writes.iter().map(|tensor| tensor.copied(|store| self.download(store))).collect()
+    }
+}
+
+impl<E: Engine> Machine for E {
+    type Store = Bytes;
+
+    fn lend<T: Value>(self, scratch: &mut [u8]) -> impl DerefMut<Target: Backend<T> + Sized> {
+        self.backend(scratch)
+    }
+
+    fn packed_len<T: ConvElement, const R: usize>(self, plan: &ConvPlan<T, R>) -> usize {
+        plan.packed_len()
+    }
+
+    fn upload(self, bytes: &Bytes) -> Result<Bytes> {
+        Ok(bytes.clone())
+    }
+
+    fn download(self, store: &Bytes) -> Result<Bytes> {
+        self.upload(store)
+    }
+}
+
+/// Lends a back end on the host.
 pub trait Engine: Copy + 'static {
     fn backend<T: Value>(self, scratch: &mut [u8]) -> impl DerefMut<Target: Backend<T> + Sized>;
 }
@@ -102,20 +156,20 @@ pub struct Layer {
 }
 
 /// Takes the scratch, the tensors to read and the tensors to write.
-type Run<'a> = dyn FnMut(&mut [u8], &[Tensor], &mut [Tensor]) -> Result + 'a;
+type Run<'a, S> = dyn FnMut(&mut [u8], &[Tensor<S>], &mut [Tensor<S>]) -> Result + 'a;
 
 /// One call of a layer, planned and ready to run on the tensors of its [`Layer::signature`].
-pub struct Kernel<'a> {
+pub struct Kernel<'a, S = Bytes> {
     output_shape: Vec<usize>,
     pub scratch_len: usize,
-    pub run: Box<Run<'a>>,
+    pub run: Box<Run<'a, S>>,
 }
 
-impl<'a> Kernel<'a> {
+impl<'a, S> Kernel<'a, S> {
     fn new(
         output_shape: &[usize],
         scratch_len: usize,
-        run: impl FnMut(&mut [u8], &[Tensor], &mut [Tensor]) -> Result + 'a,
+        run: impl FnMut(&mut [u8], &[Tensor<S>], &mut [Tensor<S>]) -> Result + 'a,
     ) -> Self {
         Self { output_shape: output_shape.to_vec(), scratch_len, run: Box::new(run) }
     }
@@ -151,27 +205,27 @@ macro_rules! instantiate {
 
 impl Layer {
     /// Plans `call`. An argmax has elements of type `I`, and counts from `argmax_from_axis`.
-    pub fn kernel<I: Value + ArgmaxIndex>(
+    pub fn kernel<I: Value + ArgmaxIndex, E: Machine>(
         &self,
         call: Call,
-        engine: impl Engine,
+        engine: E,
         argmax_from_axis: usize,
-    ) -> Result<Kernel<'_>> {
+    ) -> Result<Kernel<'_, E::Store>> {
         use Call::*;
         match (&self.description, call) {
             (Description::Conv(options), Forward | ForwardUnpacked) => instantiate!(
                 self, floats + i8 + i16, ranks [2 3 4 5 6],
-                conv::forward::<T, R>(self, options, call, engine)
+                conv::forward::<T, E, R>(self, options, call, engine)
             ),
             (Description::Conv(options), GradInput | GradFilter | GradBias) => instantiate!(
                 self, floats, ranks [2 3 4 5 6],
-                conv::gradient::<T, R>(self, options, call, engine)
+                conv::gradient::<T, E, R>(self, options, call, engine)
             ),
             (Description::MaxPool(options), Forward | Argmax) => instantiate!(
                 self,
                 floats + i8 + u8 + i16 + i32,
                 lifted,
-                pool::max::<T, I, R>(self, options, argmax_from_axis, engine)
+                pool::max::<T, I, E, R>(self, options, argmax_from_axis, engine)
             ),
             (
                 Description::MaxPool(options),
@@ -180,25 +234,25 @@ impl Layer {
                 self,
                 floats,
                 lifted,
-                pool::max_gradient::<T, I, R>(self, options, argmax_from_axis, call, engine)
+                pool::max_gradient::<T, I, E, R>(self, options, argmax_from_axis, call, engine)
             ),
             (Description::AvgPool(options), Forward) => instantiate!(
                 self,
                 floats + i8 + u8 + i16 + i32,
                 lifted,
-                pool::avg::<T, R>(self, options, engine)
+                pool::avg::<T, E, R>(self, options, engine)
             ),
             (Description::AvgPool(options), GradInput) => instantiate!(
                 self,
                 floats,
                 lifted,
-                pool::avg_gradient::<T, R>(self, options, engine)
+                pool::avg_gradient::<T, E, R>(self, options, engine)
             ),
             (Description::Pad(options), Forward | GradInput) => instantiate!(
                 self,
                 floats + i8 + u8 + i16 + u16 + i32 + u32 + i64 + u64,
                 lifted,
-                pad::kernel::<T, R>(self, options, call, engine)
+                pad::kernel::<T, E, R>(self, options, call, engine)
             ),
             _ => Err("this operation has no such pass".into()),
         }
@@ -222,7 +276,7 @@ impl Layer {
     }
 
     /// A tensor of zeros that can play `role` in `kernel`, whose argmax type is `I`.
-    pub fn tensor<I: Value>(&self, kernel: &Kernel, role: Role) -> Result<Tensor> {
+    pub fn tensor<I: Value>(&self, kernel: &Kernel<'_, impl Store>, role: Role) -> Result<Tensor> {
         use Role::*;
         let output_shape =
             &kernel.output_shape[kernel.output_shape.len() - self.input_shape.len()..];

@@ -4,19 +4,19 @@ use stridewise::{
 
 use super::description::PoolOptions;
 use super::tensor::Value;
-use super::{Call, Engine, Kernel, Layer, Result, lift};
+use super::{Call, Kernel, Layer, Machine, Result, lift};
 
 /// Max pooling, with an argmax if it is given a second tensor to write.
-pub fn max<T: Value + PoolElement, I: Value + ArgmaxIndex, const R: usize>(
+pub fn max<T: Value + PoolElement, I: Value + ArgmaxIndex, E: Machine, const R: usize>(
     layer: &Layer,
     options: &PoolOptions,
     argmax_from_axis: usize,
-    engine: impl Engine,
-) -> Result<Kernel<'static>> {
+    engine: E,
+) -> Result<Kernel<'static, E::Store>> {
     let plan = plan_max::<T, R>(layer, options, argmax_from_axis)?;
     let scratch_len = plan.scratch_len(Pass::Forward);
-    Ok(Kernel::new(&plan.output_shape(), scratch_len, move |scratch, reads, writes| {
-        let (backend, input) = (&mut *engine.backend(scratch), reads[0].view()?);
+    Ok(Kernel::<E::Store>::new(&plan.output_shape(), scratch_len, move |scratch, reads, writes| {
+        let (backend, input) = (&mut *engine.lend(scratch), reads[0].view()?);
         Ok(match writes {
             [output, argmax] => {
                 plan.forward_argmax::<I, _>(backend, input, output.view_mut()?, argmax.view_mut()?)
@@ -26,18 +26,18 @@ pub fn max<T: Value + PoolElement, I: Value + ArgmaxIndex, const R: usize>(
     }))
 }
 
-pub fn max_gradient<T: Value + Float, I: Value + ArgmaxIndex, const R: usize>(
+pub fn max_gradient<T: Value + Float, I: Value + ArgmaxIndex, E: Machine, const R: usize>(
     layer: &Layer,
     options: &PoolOptions,
     argmax_from_axis: usize,
     call: Call,
-    engine: impl Engine,
-) -> Result<Kernel<'static>> {
+    engine: E,
+) -> Result<Kernel<'static, E::Store>> {
     let plan = plan_max::<T, R>(layer, options, argmax_from_axis)?;
     let second = matches!(call, Call::GradGrad | Call::GradGradWithArgmax);
     let scratch_len = plan.scratch_len(if second { Pass::GradGrad } else { Pass::GradInput });
-    Ok(Kernel::new(&plan.output_shape(), scratch_len, move |scratch, reads, writes| {
-        let (backend, out) = (&mut *engine.backend(scratch), writes[0].view_mut()?);
+    Ok(Kernel::<E::Store>::new(&plan.output_shape(), scratch_len, move |scratch, reads, writes| {
+        let (backend, out) = (&mut *engine.lend(scratch), writes[0].view_mut()?);
         let (saved, grad) = (&reads[0], reads[reads.len() - 1].view()?);
         Ok(match call {
             Call::GradInput => plan.grad_input(backend, saved.view()?, reads[1].view()?, grad, out),
@@ -48,31 +48,27 @@ pub fn max_gradient<T: Value + Float, I: Value + ArgmaxIndex, const R: usize>(
     }))
 }
 
-pub fn avg<T: Value + PoolElement, const R: usize>(
+pub fn avg<T: Value + PoolElement, E: Machine, const R: usize>(
     layer: &Layer,
     options: &PoolOptions,
-    engine: impl Engine,
-) -> Result<Kernel<'static>> {
+    engine: E,
+) -> Result<Kernel<'static, E::Store>> {
     let plan = plan_avg::<T, R>(layer, options)?;
     let scratch_len = plan.scratch_len(Pass::Forward);
-    Ok(Kernel::new(&plan.output_shape(), scratch_len, move |scratch, reads, writes| {
-        Ok(plan.forward(&mut *engine.backend(scratch), reads[0].view()?, writes[0].view_mut()?)?)
+    Ok(Kernel::<E::Store>::new(&plan.output_shape(), scratch_len, move |scratch, reads, writes| {
+        Ok(plan.forward(&mut *engine.lend(scratch), reads[0].view()?, writes[0].view_mut()?)?)
     }))
 }
 
-pub fn avg_gradient<T: Value + Float, const R: usize>(
+pub fn avg_gradient<T: Value + Float, E: Machine, const R: usize>(
     layer: &Layer,
     options: &PoolOptions,
-    engine: impl Engine,
-) -> Result<Kernel<'static>> {
+    engine: E,
+) -> Result<Kernel<'static, E::Store>> {
     let plan = plan_avg::<T, R>(layer, options)?;
     let scratch_len = plan.scratch_len(Pass::GradInput);
-    Ok(Kernel::new(&plan.output_shape(), scratch_len, move |scratch, reads, writes| {
-        Ok(plan.grad_input(
-            &mut *engine.backend(scratch),
-            reads[0].view()?,
-            writes[0].view_mut()?,
-        )?)
+    Ok(Kernel::<E::Store>::new(&plan.output_shape(), scratch_len, move |scratch, reads, writes| {
+        Ok(plan.grad_input(&mut *engine.lend(scratch), reads[0].view()?, writes[0].view_mut()?)?)
     }))
 }
 

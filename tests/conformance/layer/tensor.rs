@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use bytemuck::{Pod, Zeroable};
 use serde::Deserialize;
-use stridewise::{Element, View, ViewMut};
+use stridewise::{Element, Host, In, Memory, Out, StorageMut};
 
 use super::{Result, lift};
 
@@ -144,11 +144,32 @@ impl DerefMut for Bytes {
     }
 }
 
+/// The bytes of a tensor, in some memory.
+pub trait Store: StorageMut<Self::Memory> + 'static {
+    type Memory: Memory;
+
+    fn cast<T: Pod>(&self) -> <Self::Memory as Memory>::Ref<'_, T>;
+
+    fn cast_mut<T: Pod>(&mut self) -> <Self::Memory as Memory>::Mut<'_, T>;
+}
+
+impl Store for Bytes {
+    type Memory = Host;
+
+    fn cast<T: Pod>(&self) -> &[T] {
+        bytemuck::cast_slice(self)
+    }
+
+    fn cast_mut<T: Pod>(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(self)
+    }
+}
+
 #[derive(Clone)]
-pub struct Tensor {
+pub struct Tensor<S = Bytes> {
     dtype: Dtype,
     shape: Vec<usize>,
-    bytes: Bytes,
+    bytes: S,
 }
 
 impl Tensor {
@@ -158,6 +179,18 @@ impl Tensor {
         Ok(Self { dtype, shape: shape.to_vec(), bytes: Bytes::filled(0, len)? })
     }
 
+    /// The bytes as elements of `T`, whatever the tensor's own type.
+    #[allow(dead_code, reason = "the benchmarks look at no result")]
+    pub fn values<T: Pod>(&self) -> &[T] {
+        self.bytes.cast()
+    }
+
+    pub fn values_mut<T: Pod>(&mut self) -> &mut [T] {
+        self.bytes.cast_mut()
+    }
+}
+
+impl<S: Store> Tensor<S> {
     pub fn dtype(&self) -> Dtype {
         self.dtype
     }
@@ -166,26 +199,24 @@ impl Tensor {
         &self.shape
     }
 
-    /// The bytes as elements of `T`, whatever the tensor's own type.
-    pub fn values<T: Pod>(&self) -> &[T] {
-        bytemuck::cast_slice(&self.bytes)
-    }
-
-    pub fn values_mut<T: Pod>(&mut self) -> &mut [T] {
-        bytemuck::cast_slice_mut(&mut self.bytes)
+    /// The same tensor in the bytes that `copy` makes of its own.
+    pub fn copied<U>(&self, copy: impl FnOnce(&S) -> Result<U>) -> Result<Tensor<U>> {
+        Ok(Tensor { dtype: self.dtype, shape: self.shape.clone(), bytes: copy(&self.bytes)? })
     }
 
     #[inline(never)]
-    pub(super) fn view<T: Value, const R: usize>(&self) -> Result<View<'_, T, R>> {
+    pub(super) fn view<T: Value, const R: usize>(&self) -> Result<In<'_, S::Memory, T, R>> {
         self.check_dtype(T::DTYPE)?;
-        Ok(View::new(self.values(), lift(&self.shape, 1)?))
+        Ok(stridewise::Tensor::new(self.bytes.cast(), lift(&self.shape, 1)?))
     }
 
     #[inline(never)]
-    pub(super) fn view_mut<T: Value, const R: usize>(&mut self) -> Result<ViewMut<'_, T, R>> {
+    pub(super) fn view_mut<T: Value, const R: usize>(
+        &mut self,
+    ) -> Result<Out<'_, S::Memory, T, R>> {
         self.check_dtype(T::DTYPE)?;
         let shape = lift(&self.shape, 1)?;
-        Ok(ViewMut::new(self.values_mut(), shape))
+        Ok(stridewise::Tensor::new(self.bytes.cast_mut(), shape))
     }
 
     fn check_dtype(&self, expected: Dtype) -> Result {
