@@ -7,6 +7,7 @@ mod dot;
 mod generic;
 mod lodger;
 mod math;
+pub(crate) mod pool;
 mod rescale;
 #[cfg(any(
     all(target_arch = "x86_64", target_feature = "sse2"),

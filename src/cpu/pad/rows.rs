@@ -2,7 +2,8 @@
 //! quick as runs are, in less code and stack.
 
 use super::axis::source;
-use super::run::{copy, merge_all};
+use super::run::merge_all;
+use crate::arch::pool::{copy, fill, spread};
 use crate::error::PadKind;
 use crate::{PadMode, PadPlan, Summand};
 
@@ -27,16 +28,63 @@ impl<'a> Rows<'a> {
         Self { input, before: &plan.before, output, cell, kind: plan.mode.kind() }
     }
 
+    #[inline(always)]
     pub(super) fn forward<T: Copy>(&self, mode: &PadMode<T>, input: &[T], output: &mut [T]) {
-        self.walk(0, Some(0), 0, true, &mut |from, to, len, _| {
-            let to = output.get_mut(to..)?.get_mut(..len)?;
-            match (from, mode) {
-                (Some(from), _) => merge(to, input.get(from..)?, copy),
-                (None, &PadMode::Constant(value)) => to.fill(value),
-                (None, _) => {}
+        if let &PadMode::Constant(value) = mode {
+            self.frame(
+                self.output.iter().take_while(|&&size| size == 1).count(),
+                value,
+                input,
+                output,
+            );
+        } else {
+            self.walk(0, Some(0), 0, true, &mut |from, to, len, _| {
+                match (output.get_mut(to..)?.get_mut(..len)?, input.get(from?..)?) {
+                    ([to], [from, ..]) => *to = *from,
+                    (to, from) => copy(to, from),
+                }
+                Some(())
+            });
+        }
+    }
+
+    /// Writes a slab of `axis`, which is not empty, with `value` around it.
+    #[inline(never)]
+    fn frame<T: Copy>(
+        &self,
+        axis: usize,
+        value: T,
+        mut input: &[T],
+        mut output: &mut [T],
+    ) -> Option<()> {
+        let Some(&size) = self.input.get(axis) else {
+            copy(output, input);
+            return Some(());
+        };
+        let len = input.len().checked_div(size)?;
+        let padded = output.len().checked_div(*self.output.get(axis)?)?;
+        let before = self.before.get(axis)? * padded;
+        if axis + 1 == self.input.len() {
+            fill(output.split_off_mut(..before)?, value);
+            copy(output.split_off_mut(..input.len())?, input);
+        } else if axis + 2 == self.input.len() {
+            let before = before + self.before.get(axis + 1)? * self.cell;
+            fill(output.split_off_mut(..before)?, value);
+            let rows = output.split_off_mut(..(size - 1) * padded + len)?;
+            spread(rows, input, [size, len, padded - len], value)?;
+        } else {
+            fill(output.split_off_mut(..before)?, value);
+            for _ in 0..size {
+                self.frame(
+                    axis + 1,
+                    value,
+                    input.split_off(..len)?,
+                    output.split_off_mut(..padded)?,
+                )?;
             }
-            Some(())
-        });
+        }
+        fill(output, value);
+        Some(())
     }
 
     pub(super) fn grad<T: Summand>(&self, grad_output: &[T], totals: &mut [T::Total]) {

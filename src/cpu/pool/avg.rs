@@ -15,6 +15,8 @@ use crate::pool::element::Total;
 use crate::pool::{AvgPoolPlan, PoolElement};
 use crate::window::Axis;
 
+/// Firmware keeps this frame off the stack of a pool that takes the shorter way.
+#[cfg_attr(target_os = "none", inline(never))]
 pub(super) fn forward<T: PoolElement, const R: usize>(
     simd: Simd,
     plan: &AvgPoolPlan<T, R>,

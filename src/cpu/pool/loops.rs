@@ -1,23 +1,7 @@
 //! Nested loops over offsets, of any depth.
 
+pub(super) use crate::arch::pool::Loop;
 use crate::window::nonzero;
-
-/// A loop that advances one offset in the tensor that is read, and one in the tensor that is written.
-#[derive(Clone, Copy)]
-pub(super) struct Loop {
-    pub count: usize,
-    pub read: usize,
-    pub write: usize,
-}
-
-impl Loop {
-    pub const ONCE: Self = Self { count: 1, read: 0, write: 0 };
-
-    /// A loop over taps, which all serve the same output.
-    pub const fn taps(count: usize, read: usize) -> Self {
-        Self { count, read, write: 0 }
-    }
-}
 
 /// A list of loops, the outermost first, that is as short as their steps allow.
 pub(super) struct Loops<'a> {

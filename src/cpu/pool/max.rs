@@ -14,6 +14,8 @@ use crate::element::Float;
 use crate::pool::{ArgmaxIndex, PoolElement};
 use crate::window::Axis;
 
+/// Firmware keeps this frame off the stack of a pool that takes the shorter way.
+#[cfg_attr(target_os = "none", inline(never))]
 pub(super) fn forward<T: PoolElement, const R: usize>(
     simd: Simd,
     axes: &[Axis; R],

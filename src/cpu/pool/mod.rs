@@ -4,10 +4,12 @@
 //! taps, so no kernel knows about padding. [`blocks`] cuts a patch into *blocks* of outputs that fit
 //! in registers. A kernel in [`max`] or [`avg`] folds the taps of one block. Where it
 //! pays, [`separable`] splits a forward pass into two stages of such patches. A pass writes a chunk
-//! of its tensor, from a `start` on; [`split`] chooses the chunks.
+//! of its tensor, from a `start` on; [`split`] chooses the chunks. Microcontrollers have a shorter
+//! way for the usual forward passes: [`image`].
 
 mod avg;
 mod blocks;
+mod image;
 mod lanes;
 mod leaders;
 mod loops;
@@ -23,9 +25,11 @@ mod walk;
 use core::convert::identity;
 
 use super::workers::Workers;
+use crate::arch::HOSTED;
 use crate::error::Error;
 use crate::pool::{ArgmaxIndex, AvgPoolPlan, Kernels, MaxPoolPlan, PoolElement};
 use crate::{Float, Host};
+use image::Image;
 use saved::Saved;
 use separable::Separable;
 use track::Direction::{Backward, Forward};
@@ -40,6 +44,11 @@ impl<T, W: Workers> Kernels<T, Host> for W {
     where
         T: PoolElement,
     {
+        if const { !HOSTED }
+            && let Some(image) = Image::of::<T, R>(plan.axes(), false)
+        {
+            return image.pool::<T, false>(input, output);
+        }
         let (simd, axes) = (self.simd(), plan.axes());
         let stages = Separable::choose(axes, plan.row_axis());
         let unit = stages.as_ref().map_or(1, Separable::row_len);
@@ -147,6 +156,11 @@ impl<T, W: Workers> Kernels<T, Host> for W {
     where
         T: PoolElement,
     {
+        if const { !HOSTED }
+            && let Some(image) = Image::of::<T, R>(plan.axes(), plan.counts_padding())
+        {
+            return image.pool::<T, true>(input, output);
+        }
         let (simd, stages) = (self.simd(), Separable::choose(plan.axes(), plan.row_axis()));
         let unit = stages.as_ref().map_or(1, Separable::row_len);
         split::patches(self, plan.axes(), Forward, unit, output, |start, output| {

@@ -76,6 +76,22 @@ impl Track<'_> {
         more
     }
 
+    /// Going forward, the longest run from the window `start` on.
+    #[inline]
+    pub fn windows_from(self, start: usize) -> Run {
+        let (axis, stride) = (self.axis, self.stride());
+        let first_tap = (start * stride).wrapping_sub(axis.before as usize);
+        let slack =
+            axis.input.checked_sub(first_tap).and_then(|rest| rest.checked_sub(axis.reach()));
+        let (periods, (first_tap, taps)) = match slack {
+            Some(slack) => {
+                ((slack / stride + 1).min(axis.output - start), (first_tap, axis.window))
+            }
+            None => (1, self.inputs_of(start)),
+        };
+        Run { start, width: 1, periods, period_end: start + 1, first_tap, taps }
+    }
+
     /// The first of the runs whose periods hold `index`, and where those periods end.
     pub fn seek(self, index: usize, limit: Limit) -> (Run, usize) {
         let mut run = self.first_run(limit);
@@ -195,7 +211,7 @@ impl Track<'_> {
 
     /// The first input that `window` holds, and how many it holds.
     #[inline]
-    fn inputs_of(self, window: usize) -> (usize, usize) {
+    pub fn inputs_of(self, window: usize) -> (usize, usize) {
         let (axis, before) = (self.axis, self.axis.before as usize);
         let first = self.taps_before(window, before);
         let end = self.taps_before(window, before + axis.input);
