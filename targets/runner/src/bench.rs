@@ -15,7 +15,14 @@ use crate::qemu;
 
 pub struct Layer {
     pub id: String,
-    json: Value,
+    pub json: Value,
+}
+
+impl Layer {
+    fn argument(&self) -> String {
+        // A space would end the argument. Only a name can hold one.
+        self.json.to_string().replace(' ', "_")
+    }
 }
 
 /// What one pass of a layer took. The stack, scratch and packed weights are in bytes.
@@ -72,8 +79,7 @@ impl Bench {
     /// The emulated reference takes hundreds of times as long as a pass. So the hashes of outputs
     /// that agreed with it are kept beside the ELF, and only an output that has changed is checked.
     pub fn measure_with(&self, options: &str, layer: &Layer, passes: &str) -> Result<Vec<Cost>> {
-        // A space would end the argument. Only a name can hold one.
-        let line = layer.json.to_string().replace(' ', "_");
+        let line = layer.argument();
         let checked = self.elf.with_file_name("checked");
         fs::create_dir_all(&checked)?;
         let key = BuildHasherDefault::<DefaultHasher>::new().hash_one((passes, &line));
@@ -87,6 +93,13 @@ impl Bench {
         let hashes: Vec<_> = costs.iter().map(|cost| cost.hash.to_string()).collect();
         fs::write(checked, hashes.join(","))?;
         Ok(costs)
+    }
+
+    /// The ticks of a forward pass, whose output is not checked.
+    pub fn count(&self, layer: &Layer) -> Result<u32> {
+        let arguments = ["bench", "forward", &layer.argument(), "any"];
+        let printed = qemu::output(self.core.counting_board, &self.elf, &arguments)?;
+        Ok(serde_json::from_slice::<Cost>(&printed)?.ticks)
     }
 
     /// The passes that [`run`] prints. The M0's gradients would only count soft floats.

@@ -75,12 +75,19 @@ pub fn succeed(command: &mut Command) -> Result<()> {
 /// Each ELF under the name of its firmware.
 pub type Elves = BTreeMap<String, PathBuf>;
 
+/// The arguments of a build for [`executables`].
+pub const BUILD: &str = "build --quiet --message-format json-render-diagnostics";
+
 /// Builds what the arguments in `selection` name.
 pub fn build(core: &Core, profile: Profile, selection: &str) -> Result<Elves> {
-    let arguments = "build --quiet --message-format json-render-diagnostics";
-    let mut cargo = cross(slice::from_ref(core), profile, &format!("{arguments} {selection}"))?;
+    let mut cargo = cross(slice::from_ref(core), profile, &format!("{BUILD} {selection}"))?;
+    executables(&mut cargo, core.name)
+}
+
+/// Runs a [`BUILD`] for `place`.
+pub fn executables(cargo: &mut Command, place: &str) -> Result<Elves> {
     let output = cargo.stderr(Stdio::inherit()).output()?;
-    ensure!(output.status.success(), "the firmware does not build for {}", core.name);
+    ensure!(output.status.success(), "the firmware does not build for {place}");
     let elf = |line| {
         let message: Value = serde_json::from_str(line).ok()?;
         Some((message["target"]["name"].as_str()?.into(), message["executable"].as_str()?.into()))

@@ -4,6 +4,7 @@ mod bench;
 mod cargo;
 mod cores;
 mod limits;
+mod model;
 mod profile;
 mod proof;
 mod qemu;
@@ -30,11 +31,15 @@ usage: targets/run <command>
   profile <core> <file> <id>          print where the instructions of one line of `bench` go
   size [core [firmware]]              print flash and peak stack, on m4 by default
   example <name> [core]               run an example, on m4 by default
+  model <file> [core [tensor]]        build a .tflite model, up to a tensor, check it against the
+                                      host, and print its instructions, RAM and flash
+  models <directory> [core]           check the models that import/tests/answers.py prepared
   proof [core [3|s]]                  link the proof that nothing can panic or allocate
   limits [3|s]                        check the limits on stack, scratch and code on m4
   lint                                run rustfmt and clippy
 
-The cores are m0, m4, m55 and rv32; `test` and `proof` also take `all`. 3 and s are opt-levels.";
+The cores are m0, m4, m55 and rv32; `test`, `models` and `proof` also take `all`.
+3 and s are opt-levels.";
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args().skip(1).collect();
@@ -68,6 +73,8 @@ fn run(arguments: &[&str]) -> Result<()> {
         }
         (["size", ..], ..=2) => size::run(core_or_m4(1)?, &size::names()?),
         (["example", name, ..], ..=3) => example(name, core_or_m4(2)?),
+        (["model", file, ..], ..=4) => model::run(Path::new(file), core_or_m4(2)?, word(3)),
+        (["models", directory, ..], ..=3) => model::check(Path::new(directory), core_or_all(2)?),
         (["proof", ..], ..=3) => {
             let cores = core_or_all(1)?;
             profiles(word(2))?.into_iter().try_for_each(|profile| proof::run(cores, profile))
@@ -112,6 +119,7 @@ fn lint() -> Result<()> {
     for selection in [
         "--package proof --lib --bin entry_points --bin panics",
         "--package firmware --lib --bins --examples",
+        "--package model --lib --bins",
         "--package suite --test *",
         "--package suite --test * --features board",
     ] {

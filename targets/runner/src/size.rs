@@ -22,6 +22,18 @@ pub struct Size {
     pub stack: u64,
 }
 
+impl Size {
+    /// The flash beyond that of `empty`, and the same stack.
+    pub fn less(self, empty: Self) -> Self {
+        Self {
+            code: self.code.saturating_sub(empty.code),
+            routines: self.routines.saturating_sub(empty.routines),
+            constants: self.constants.saturating_sub(empty.constants),
+            stack: self.stack,
+        }
+    }
+}
+
 pub fn run(core: &Core, names: &[String]) -> Result<()> {
     let sizes = measure(core, names)?;
     println!("Bytes on {} at opt-level \"s\" with LTO; the stack is painted in QEMU", core.name);
@@ -46,18 +58,12 @@ pub fn measure(core: &Core, names: &[String]) -> Result<BTreeMap<String, Size>> 
     let empty = total(core, &elves.remove("size-empty").context("no empty firmware")?)?;
     let added = |(name, elf): (String, PathBuf)| {
         let size = total(core, &elf).context(name.clone())?;
-        let size = Size {
-            code: size.code.saturating_sub(empty.code),
-            routines: size.routines.saturating_sub(empty.routines),
-            constants: size.constants.saturating_sub(empty.constants),
-            stack: size.stack,
-        };
-        Ok((name.replace("size-", ""), size))
+        Ok((name.replace("size-", ""), size.less(empty)))
     };
     elves.into_iter().map(added).collect()
 }
 
-fn total(core: &Core, elf: &Path) -> Result<Size> {
+pub fn total(core: &Core, elf: &Path) -> Result<Size> {
     let bytes = fs::read(elf)?;
     let file = object::File::parse(&*bytes)?;
     let section = |name| file.section_by_name(name).map_or(0, |section| section.size());

@@ -2,7 +2,7 @@
 //!
 //! `bench <forward|training|all> <JSON without spaces> [hashes, between commas]`
 //!
-//! The reference is slow, and is not run for an output whose hash is given.
+//! The reference is slow, and is not run for an output whose hash is given, nor at all for `any`.
 #![no_std]
 #![no_main]
 
@@ -26,7 +26,7 @@ fn run() -> Result<(), &'static str> {
     let is_known = &|output: &[u8]| {
         let hash = fnv_1a(output);
         println!(r#""hash":{hash}}}"#);
-        known.split(',').any(|known| known.parse() == Ok(hash))
+        known == "any" || known.split(',').any(|known| known.parse() == Ok(hash))
     };
     let meter = &mut measure;
     let mut layer = Layer::new(line, Arena::free_ram(), passes, meter);

@@ -1,0 +1,168 @@
+//! Where each tensor lies in the arena.
+//!
+//! Tensors are placed here. The length of a convolution's scratch depends on the build target, so
+//! the module itself chooses between the widest gap of that step and the space above its tensors.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use stridewise_ops::ALIGN;
+
+use crate::graph::{Access, Graph, Port, Value};
+use crate::{MAX_ARENA_LEN, Result};
+
+/// The most scratch that a layer takes on a microcontroller. It only ranks the layouts.
+const SCRATCH_LEN: usize = 8 << 10;
+
+pub struct Arena {
+    /// Of each buffer of the graph.
+    offsets: Vec<usize>,
+    /// Of each step.
+    pub rooms: Vec<Room>,
+    /// The end of the highest tensor.
+    pub len: usize,
+}
+
+impl Arena {
+    /// Where `value` starts, unless it is a constant.
+    pub fn offset(&self, value: &Value) -> Option<usize> {
+        value.buffer().map(|buffer| self.offsets[buffer])
+    }
+}
+
+/// The arena during one step.
+#[derive(Default)]
+pub struct Room {
+    /// The bytes of the tensors that are alive.
+    pub used: usize,
+    /// The widest free space below `top`.
+    pub gap: Range<usize>,
+    /// The end of the highest of them.
+    pub top: usize,
+}
+
+/// Memory that is needed from the step `first` to the step `last`.
+#[derive(Clone, Copy)]
+struct Block {
+    len: usize,
+    first: usize,
+    last: usize,
+}
+
+pub fn plan(graph: &Graph) -> Result<Arena> {
+    let (blocks, block_of) = blocks(graph);
+    let steps = graph.steps.len();
+    let alive =
+        |step| blocks.iter().filter(move |block| (block.first..=block.last).contains(&step));
+    let least = (0..=steps).map(|step| alive(step).map(|block| block.len).sum()).max().unwrap_or(0);
+    require!(
+        least <= MAX_ARENA_LEN,
+        "the tensors take {least} bytes at once, and the limit is {MAX_ARENA_LEN}"
+    );
+
+    // Turns at the two ends are best for a chain, and the largest first often is for branches.
+    let by_birth: Vec<_> = (0..blocks.len()).collect();
+    let mut by_size = by_birth.clone();
+    by_size.sort_by_key(|&index| Reverse(blocks[index].len));
+    let layouts = [place(&blocks, &by_birth, least), place(&blocks, &by_size, 0)];
+    let arenas = layouts.into_iter().flat_map(|starts| {
+        let ends = starts.iter().zip(&blocks).map(|(start, block)| start + block.len);
+        let len = ends.clone().max().unwrap_or(0);
+        let upside_down = ends.map(|end| len - end).collect();
+        [starts, upside_down].map(|starts: Vec<_>| Arena {
+            offsets: block_of.iter().map(|&block| starts[block]).collect(),
+            rooms: rooms(&blocks, &starts, steps),
+            len,
+        })
+    });
+    Ok(arenas.min_by_key(|arena| cost(graph, arena)).expect("there are four"))
+}
+
+/// The blocks in the order of their first steps, and the block of each buffer.
+fn blocks(graph: &Graph) -> (Vec<Block>, Vec<usize>) {
+    let buffers = |ports: &[Port]| ports.iter().filter_map(|port| port.value.buffer()).collect();
+    let [inputs, outputs]: [Vec<_>; 2] = [buffers(&graph.inputs), buffers(&graph.outputs)];
+    let mut last_use = vec![0; graph.buffers.len()];
+    for (index, step) in graph.steps.iter().enumerate() {
+        let values = step.inputs.iter().map(|(_, value)| value).chain([&step.output]);
+        values.filter_map(Value::buffer).for_each(|buffer| last_use[buffer] = index);
+    }
+    outputs.iter().for_each(|&buffer| last_use[buffer] = graph.steps.len());
+
+    let (mut blocks, mut block_of) = (Vec::new(), vec![0; graph.buffers.len()]);
+    let block = |buffer: usize, first| Block {
+        len: graph.buffers[buffer].next_multiple_of(ALIGN),
+        first,
+        last: last_use[buffer],
+    };
+    for buffer in inputs {
+        block_of[buffer] = blocks.len();
+        blocks.push(block(buffer, 0));
+    }
+    for (index, step) in graph.steps.iter().enumerate() {
+        let output = step.output.buffer().expect("a step writes a buffer");
+        let mut inputs = step.inputs.iter().map(|(_, value)| value.buffer());
+        let overwritten = inputs.next().flatten().filter(|&first| {
+            let read_again = last_use[first] > index || inputs.any(|other| other == Some(first));
+            step.access == Access::InPlace && !read_again
+        });
+        block_of[output] = overwritten.map_or(blocks.len(), |input| block_of[input]);
+        match overwritten {
+            Some(_) => blocks[block_of[output]].last = last_use[output],
+            None => blocks.push(block(output, index)),
+        }
+    }
+    (blocks, block_of)
+}
+
+/// The start of each block. In this `order`, each goes as near as it can to 0 or to `ceiling`.
+fn place(blocks: &[Block], order: &[usize], ceiling: usize) -> Vec<usize> {
+    let mut starts = vec![0; blocks.len()];
+    for (done, &index) in order.iter().enumerate() {
+        let Block { len, first, last } = blocks[index];
+        let rivals = order[..done]
+            .iter()
+            .filter(|&&other| blocks[other].first <= last && first <= blocks[other].last);
+        let (gaps, top) =
+            gaps(rivals.map(|&other| starts[other]..starts[other] + blocks[other].len));
+        let gaps = gaps.into_iter().chain(std::iter::once(top..ceiling.max(top + len)));
+        let ends = gaps.filter(|gap| gap.len() >= len).flat_map(|gap| [gap.start, gap.end - len]);
+        let distance =
+            |&start: &usize| start.min(ceiling.checked_sub(start + len).unwrap_or(start));
+        starts[index] = ends.min_by_key(distance).unwrap_or(top);
+    }
+    starts
+}
+
+/// The free ranges below and between `taken`, and the end of the highest.
+fn gaps(taken: impl Iterator<Item = Range<usize>>) -> (Vec<Range<usize>>, usize) {
+    let mut taken: Vec<_> = taken.collect();
+    taken.sort_unstable_by_key(|range| range.start);
+    let (mut gaps, mut top) = (Vec::new(), 0);
+    for range in taken {
+        gaps.extend((range.start > top).then_some(top..range.start));
+        top = top.max(range.end);
+    }
+    (gaps, top)
+}
+
+fn rooms(blocks: &[Block], starts: &[usize], steps: usize) -> Vec<Room> {
+    let room = |step| {
+        let alive = blocks.iter().zip(starts).filter(|(b, _)| b.first <= step && step <= b.last);
+        let (gaps, top) = gaps(alive.map(|(block, &start)| start..start + block.len));
+        let used = top - gaps.iter().map(Range::len).sum::<usize>();
+        Room { used, gap: gaps.into_iter().max_by_key(Range::len).unwrap_or_default(), top }
+    };
+    (0..steps).map(room).collect()
+}
+
+/// How high the steps reach with the most scratch, from the highest down.
+fn cost(graph: &Graph, arena: &Arena) -> Vec<usize> {
+    let reach = graph.steps.iter().zip(&arena.rooms).map(|(step, room)| {
+        let above = step.access == Access::Convolution && room.gap.len() < SCRATCH_LEN;
+        room.top + if above { SCRATCH_LEN } else { 0 }
+    });
+    let mut reach: Vec<_> = reach.collect();
+    reach.sort_unstable_by_key(|&end| Reverse(end));
+    reach
+}
