@@ -45,6 +45,17 @@ impl<B: Buffer, const R: usize> Tensor<B, R> {
         check(arg, shape, &self.shape, self.data.elements())?;
         Ok(self.data)
     }
+
+    /// The same for a `shape` of a plan, whose length cannot overflow. That makes the check shorter.
+    #[inline(always)]
+    pub(crate) fn planned(self, arg: Arg, shape: &[usize; R]) -> Result<B, Error> {
+        let same = self.shape.iter().zip(shape).all(|(got, wanted)| got == wanted);
+        if same && self.data.elements() == len(&self.shape) {
+            return Ok(self.data);
+        }
+        core::hint::cold_path();
+        self.checked(arg, shape)
+    }
 }
 
 /// Refuses a tensor that does not have the `expected` shape, or the length of that shape.

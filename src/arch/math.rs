@@ -26,11 +26,7 @@ pub trait Math: Sized + 'static {
     const DEPTH: usize = size_of::<Self::Inputs>() / size_of::<Self::Input>();
     /// How many lanes of weights are packed side by side. It is the same for every instruction set
     /// of a target, so they all run the same packed weights.
-    const PANEL: usize = if HOSTED {
-        64 / size_of::<Self::Acc>()
-    } else {
-        <Self::Portable as Register<Self>>::LANES
-    };
+    const PANEL: usize = (if HOSTED { 64 } else { 16 }) / size_of::<Self::Acc>();
 
     /// The kernel whose lanes share each input.
     const DENSE: Multiply<Self>;
@@ -78,7 +74,7 @@ macro_rules! kernels {
 }
 
 macro_rules! floats {
-    ($($type:ident: $lanes:literal),*) => {$(
+    ($($type:ident: $lanes:tt, $add:path, $multiply:path),*) => {$(
         impl Math for $type {
             type Input = Self;
             type Weight = Self;
@@ -91,18 +87,25 @@ macro_rules! floats {
 
             #[inline(always)]
             fn add(a: Self, b: Self) -> Self {
-                a + b
+                $add(a, b)
             }
 
             #[inline(always)]
             fn multiply(input: Self, weight: Self) -> Self {
-                input * weight
+                $multiply(input, weight)
             }
         }
     )*};
 }
 
-floats!(f32: 4, f64: 2);
+/// The 32 scalar registers of a microcontroller's floating-point unit hold a tile of single lanes.
+const F32_LANES: usize = if cfg!(all(dsp, target_abi = "eabihf")) { 1 } else { 4 };
+
+#[cfg(not(thumb1))]
+floats!(f32: { F32_LANES }, core::ops::Add::add, core::ops::Mul::mul);
+#[cfg(thumb1)]
+floats!(f32: { F32_LANES }, super::soft_float::add, super::soft_float::multiply);
+floats!(f64: 2, core::ops::Add::add, core::ops::Mul::mul);
 
 // Packing has checked that no sum overflows, but the lanes that pad a panel hold anything.
 macro_rules! integers {

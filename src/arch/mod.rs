@@ -1,10 +1,28 @@
 //! Instruction sets, and the micro-kernels that are compiled for each.
 #![allow(unsafe_code)]
 
+/// A loop of at most six turns that is unrolled at any `opt-level`, so what it indexes stays in
+/// registers.
+macro_rules! unrolled {
+    ($index:ident in 0..$count:ident => $body:block) => {
+        unrolled!($index in [0 1 2 3 4 5] below $count => $body)
+    };
+    ($index:ident in [$($turn:literal)*] below $count:ident => $body:block) => {{
+        const { assert!($count <= 6) };
+        $(if const { $turn < $count } {
+            let $index = const { $turn % $count };
+            $body
+        })*
+    }};
+}
+
 mod combine;
 mod disjoint;
 mod dot;
 mod generic;
+#[cfg(helium)]
+mod helium;
+pub(crate) mod integer;
 mod lodger;
 mod math;
 pub(crate) mod pool;
@@ -14,7 +32,10 @@ mod rescale;
     all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"),
 ))]
 mod shell;
+#[cfg(any(thumb1, test))]
+mod soft_float;
 mod spans;
+pub(crate) mod strided;
 mod transpose;
 
 // Each of these has the same items, which are all that the rest of the crate needs of a target.

@@ -28,6 +28,10 @@ pub(super) fn multiply<A: Math, const DEPTHWISE: bool>(
     _: Simd,
     sheet: &mut Sheet<'_, A>,
 ) -> Option<()> {
+    #[cfg(helium)]
+    if const { A::FLOAT && size_of::<A::Acc>() == 4 } {
+        return super::helium::multiply::<A, DEPTHWISE>(sheet);
+    }
     // SAFETY: the portable register needs no instruction set.
     unsafe { generic::multiply::<A, A::Portable, DEPTHWISE>(sheet) }
 }

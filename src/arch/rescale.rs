@@ -129,21 +129,32 @@ pub fn rescale_i8(simd: Simd, sums: &mut Sums<'_, i32, i8>) -> Option<()> {
 
 /// A saturating left shift, a rounding multiply, then a right shift with halves away from zero.
 #[inline(always)]
-fn round_twice(sum: i32, multiplier: i32, shift: i32) -> i32 {
+pub(super) fn round_twice(sum: i32, multiplier: i32, shift: i32) -> i32 {
     let (left, right) = (shift.max(0) & 31, (-shift).max(0) & 31);
     let shifted = if sum << left >> left == sum { sum << left } else { (sum >> 31) ^ i32::MAX };
-    let high = ((i64::from(shifted) * i64::from(multiplier) + (1 << 30)) >> 31) as i32;
+    let high = first_rounding(shifted, multiplier);
     let size = ((high.unsigned_abs() + (1 << right >> 1)) >> right) as i32;
     if high < 0 { -size } else { size }
 }
 
 /// A multiply by the top 16 bits of the multiplier, and one rounding shift.
 #[inline(always)]
-fn round_once(sum: i64, multiplier: i32, shift: i32) -> i64 {
+pub(super) fn round_once(sum: i64, multiplier: i32, shift: i32) -> i64 {
     // Past these limits any multiplier but 0 saturates the output, and within them nothing overflows.
     let limit = if shift < 15 { 1 << 62 } else { 1 << 31 };
-    let short = ((i64::from(multiplier) + (1 << 15)) >> 16).min(0x7FFF);
+    let short = short_multiplier(multiplier).into();
     let product = sum.saturating_mul(short).max(-limit).min(limit);
     let (left, right) = ((shift - 15).max(0) & 31, (15 - shift).max(0) & 63);
     ((product << left) + (1 << right >> 1)) >> right
+}
+
+#[inline(always)]
+pub(super) fn first_rounding(sum: i32, multiplier: i32) -> i32 {
+    ((i64::from(sum) * i64::from(multiplier) + (1 << 30)) >> 31) as i32
+}
+
+/// The top 16 bits of a multiplier, rounded.
+#[inline(always)]
+pub(super) const fn short_multiplier(multiplier: i32) -> i32 {
+    multiplier.saturating_add(1 << 15) >> 16
 }

@@ -43,8 +43,8 @@ impl<T: ConvElement, const R: usize, B> Packed<T, R, B> {
     where
         B: Storage<M>,
     {
-        let input = input.checked(Arg::Input, &self.plan.geometry.input.shape)?;
-        let output = output.checked(Arg::Output, &self.plan.geometry.output.shape)?;
+        let input = input.planned(Arg::Input, &self.plan.geometry.input.shape)?;
+        let output = output.planned(Arg::Output, &self.plan.geometry.output.shape)?;
         backend.conv_packed(self, input, output)
     }
 

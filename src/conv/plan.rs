@@ -2,7 +2,7 @@ use core::fmt;
 
 use super::{Algorithm, ConvElement, ConvGeometry, Weights};
 use crate::backend::{Backend, Memory, Pass};
-use crate::cpu::conv::Schedule;
+use crate::cpu::conv::{Gradient, Schedule};
 use crate::element::Float;
 use crate::error::{Arg, Error};
 use crate::tensor::{In, Out};
@@ -78,11 +78,8 @@ impl<T: ConvElement, const R: usize> ConvPlan<T, R> {
         let float = T::QUANTIZED_BITS.is_none();
         match pass {
             Pass::Forward => self.schedule.scratch_len(),
-            Pass::GradInput | Pass::GradFilter if float => {
-                let mut schedule = Schedule::EMPTY;
-                schedule.lower_gradient(self, matches!(pass, Pass::GradFilter));
-                schedule.scratch_len()
-            }
+            Pass::GradInput if float => self.gradient_scratch_len(Gradient::Input),
+            Pass::GradFilter if float => self.gradient_scratch_len(Gradient::Filter),
             Pass::All => {
                 let back =
                     max(self.scratch_len(Pass::GradInput), self.scratch_len(Pass::GradFilter));
@@ -90,6 +87,12 @@ impl<T: ConvElement, const R: usize> ConvPlan<T, R> {
             }
             _ => 0,
         }
+    }
+
+    const fn gradient_scratch_len(&self, gradient: Gradient) -> usize {
+        let mut schedule = Schedule::EMPTY;
+        schedule.lower_gradient(self, gradient);
+        schedule.scratch_len()
     }
 
     /// Convolves `input` with `weights`. For weights that serve many calls,

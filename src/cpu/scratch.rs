@@ -30,6 +30,12 @@ impl<'a> Scratch<'a> {
         Self(bytes.get_mut(skipped..).unwrap_or_default())
     }
 
+    /// The same bytes, for a while.
+    #[inline(always)]
+    pub(crate) fn reborrow(&mut self) -> Scratch<'_> {
+        Scratch(self.0)
+    }
+
     /// The next region, holding whatever the buffer held.
     #[inline]
     pub(crate) fn take<T: Pod>(&mut self, len: usize) -> Result<&'a mut [T], Error> {

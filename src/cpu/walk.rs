@@ -49,6 +49,11 @@ impl<'a> Walk<'a> {
         Some(())
     }
 
+    /// Whether some loop has no steps, so that it visits no place.
+    pub fn is_empty(&self) -> bool {
+        self.empty
+    }
+
     /// How many loops it has.
     pub fn depth(&self) -> usize {
         self.depth
@@ -70,7 +75,9 @@ impl<'a> Walk<'a> {
     pub fn take(&mut self, wanted: impl Fn(&Stretch) -> bool) -> Option<Stretch> {
         let mut stretches = self.open().iter_mut().map(|each| &mut each.stretch);
         let found = stretches.rfind(|stretch| stretch.count > 1 && wanted(stretch))?;
-        Some(core::mem::replace(found, Stretch::ONCE))
+        let found = core::mem::replace(found, Stretch::ONCE);
+        self.depth -= usize::from(self.open().last().is_some_and(|last| last.stretch.count == 1));
+        Some(found)
     }
 
     #[inline]
@@ -83,6 +90,16 @@ impl<'a> Walk<'a> {
     pub fn take_long(&mut self, enough: usize) -> Stretch {
         let longest = self.open().iter().fold(0, |longest, each| each.stretch.count.max(longest));
         self.take(|stretch| stretch.count >= enough.min(longest)).unwrap_or(Stretch::ONCE)
+    }
+
+    /// Its loops, after as many of one step as make them `N`, if there are no more than that.
+    #[inline]
+    pub fn stretches<const N: usize>(mut self) -> Option<[Stretch; N]> {
+        let mut stretches = [Stretch::ONCE; N];
+        let last = stretches.get_mut(N.checked_sub(self.depth)?..)?;
+        last.iter_mut().zip(self.open()).for_each(|(to, each)| *to = each.stretch);
+        stretches.first_mut()?.count *= usize::from(!self.empty);
+        Some(stretches)
     }
 
     /// Visits each place from `at` on, and stops at the first `None`.
@@ -158,8 +175,9 @@ impl<'a> Walk<'a> {
             return self
                 .visit(at, |[a, b]| arch::transpose(from.get(a..)?, to.skip(b)?, sides, convert));
         }
-        let row = self.take_long(16);
-        self.visit(at, |at| copy_strided(from, &mut to, at, row, convert))
+        let rows = self.take_long(16);
+        let loops = [self.take_innermost(), rows];
+        self.visit(at, |at| arch::strided::copy((from, &mut to), at, loops, convert))
     }
 }
 
@@ -168,21 +186,6 @@ impl<'a> Walk<'a> {
 fn stepped([a, b]: [usize; 2], stretch: &Stretch, count: usize) -> [usize; 2] {
     let [x, y] = stretch.steps;
     [a.wrapping_add(x.wrapping_mul(count)), b.wrapping_add(y.wrapping_mul(count))]
-}
-
-#[inline(always)]
-fn copy_strided<S: Copy, D>(
-    from: &[S],
-    to: &mut Disjoint<'_, D>,
-    at: [usize; 2],
-    row: Stretch,
-    convert: impl Fn(S) -> D,
-) -> Option<()> {
-    for index in 0..row.count {
-        let [a, b] = stepped(at, &row, index);
-        *to.slice(b, 1)?.first_mut()? = convert(*from.get(a)?);
-    }
-    Some(())
 }
 
 /// Copies `rows` of `len` contiguous elements, at least four.

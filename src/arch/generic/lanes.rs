@@ -17,8 +17,14 @@ impl<A: Math, const N: usize> Register<A> for Lanes<A, N> {
     type Weights = [A::Weights; N];
 
     const LANES: usize = N;
-    const ROWS: usize = if HOSTED { 4 } else { 2 };
-    const VECTORS: usize = if HOSTED { 2 } else { 1 };
+    const ROWS: usize = if HOSTED || N == 1 { 4 } else { 2 };
+    const VECTORS: usize = if N == 1 {
+        4
+    } else if HOSTED {
+        2
+    } else {
+        1
+    };
 
     #[inline(always)]
     unsafe fn enable(body: impl FnOnce()) {

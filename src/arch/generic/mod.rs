@@ -13,21 +13,6 @@
 //! In a depthwise one they are groups, and each lane has its own input. Weights are packed as
 //! `[panel][tap][lane]`, with [`Math::PANEL`] lanes a panel.
 
-/// A loop of at most six turns that is unrolled at any `opt-level`, so what it indexes stays in
-/// registers.
-macro_rules! unrolled {
-    ($index:ident in 0..$count:ident => $body:block) => {
-        unrolled!($index in [0 1 2 3 4 5] below $count => $body)
-    };
-    ($index:ident in [$($turn:literal)*] below $count:ident => $body:block) => {{
-        const { assert!($count <= 6) };
-        $(if const { $turn < $count } {
-            let $index = const { $turn % $count };
-            $body
-        })*
-    }};
-}
-
 mod lanes;
 mod sheet;
 mod tile;

@@ -55,14 +55,16 @@ pub struct Sheet<'a, A: Math> {
     /// In the input and in the output.
     pub lines: Stretch,
     pub lanes: usize,
-    /// How far apart panels are in the weights.
+    /// How far apart panels are in the weights. A microcontroller has only one.
     pub panel_step: usize,
+    /// Whether the taps may be added in any order. Forward passes have one, so that they agree.
+    pub any_order: bool,
 }
 
 impl<A: Math> Sheet<'_, A> {
     /// Whether everything that tiles touch for `lanes` lanes is inside its buffer.
     #[cfg_attr(target_os = "none", inline(never))]
-    fn in_bounds(&self, lanes: usize, depthwise: bool) -> Option<bool> {
+    pub(in crate::arch) fn in_bounds(&self, lanes: usize, depthwise: bool) -> Option<bool> {
         let last_lane = lanes.checked_sub(1)?;
         let spread = |side| self.rows.length(side)?.checked_add(self.lines.length(side)?);
         let ends = spread(1)?.checked_add(last_lane)? < self.output.len()
@@ -74,8 +76,12 @@ impl<A: Math> Sheet<'_, A> {
             (self.runs.iter()).fold([0, 0], |[a, b], &[x, w]| [x.max(a), w.max(b)]);
         let input = (input.checked_add(self.taps.length(0)?)?.checked_add(spread(0)?)?)
             .checked_add(if depthwise { last_lane } else { 0 })?;
-        let weight = (weight.checked_add(self.taps.length(1)?)?.checked_add(A::PANEL - 1)?)
-            .checked_add((last_lane / A::PANEL).checked_mul(self.panel_step)?)?;
+        let weight = weight.checked_add(self.taps.length(1)?)?.checked_add(match HOSTED {
+            true => {
+                (last_lane / A::PANEL).checked_mul(self.panel_step)?.checked_add(A::PANEL - 1)?
+            }
+            false => last_lane,
+        })?;
         Some(ends && input < self.input.len() && weight < self.weights.len())
     }
 }

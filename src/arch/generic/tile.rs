@@ -151,7 +151,7 @@ impl Steps {
     /// counts from a tile's first lane.
     #[inline(always)]
     fn lane<A: Math>(self, lane: usize) -> usize {
-        lane / A::PANEL * self.panel + lane % A::PANEL
+        if HOSTED { lane / A::PANEL * self.panel + lane % A::PANEL } else { lane }
     }
 }
 

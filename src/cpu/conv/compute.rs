@@ -2,6 +2,7 @@
 
 use bytemuck::Zeroable;
 
+use super::integer;
 use crate::arch::{self, Math, Multiply, Sheet, Simd, Sums};
 use crate::cpu::walk::{Loop, Walk};
 use crate::element::Float;
@@ -20,6 +21,9 @@ pub trait Compute<Filter, Bias>: Sized {
 
     /// Whether the kernel reads and writes this very type.
     const NATIVE: bool = size_of::<Self>() == size_of::<<Self::Math as Math>::Acc>();
+
+    /// The drivers that take the place of the general one, for integers on a microcontroller.
+    const INTEGER: Option<integer::Drivers<Self>> = None;
 
     fn input(self, zero_point: i32) -> <Self::Math as Math>::Input;
 
@@ -87,6 +91,8 @@ macro_rules! integers {
     ($($type:ident: $input:ident, $acc:ident, $rescale:ident;)*) => {$(
         impl Compute<i8, $acc> for $type {
             type Math = Self;
+
+            const INTEGER: Option<integer::Drivers<Self>> = integer::Drivers::NATIVE;
 
             #[inline(always)]
             fn input(self, zero_point: i32) -> $input {

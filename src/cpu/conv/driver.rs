@@ -27,7 +27,7 @@ use crate::cpu::scratch::Scratch;
 use crate::error::Error;
 use crate::window::nonzero;
 
-/// [`Plain::pack`]. It comes as a pointer so that firmware with packed weights links no packer.
+/// [`Plain::prepare`]. It comes as a pointer so that firmware with packed weights links no packer.
 type Pack<T> = fn(&Plain<'_, T>, Simd, Block, &mut Place<'_>, &mut PanelsMut<'_, T>) -> Option<()>;
 
 pub enum Source<'a, T: ConvElement> {
@@ -44,7 +44,7 @@ impl<'a, T: ConvElement> Source<'a, T> {
 
     #[inline(always)]
     pub fn plain(weights: &'a Plain<'a, T>) -> Self {
-        Self::Plain(weights, |plain, simd, block, place, to| plain.pack(simd, block, place, to))
+        Self::Plain(weights, |plain, simd, block, place, to| plain.prepare(simd, block, place, to))
     }
 }
 
@@ -109,14 +109,17 @@ impl<T: ConvElement> Job<'_, T> {
     #[inline(never)]
     fn work<'s>(&'s self, mut scratch: Scratch<'s>) -> Option<Lodger<'s, Work<'s, T>>> {
         let (nest, room) = (self.nest, &self.nest.room);
-        let to_pack = if matches!(self.source, Source::Plain(..)) { nest.box_lanes } else { 0 };
+        let [weights, lanes] = match self.source {
+            Source::Plain(..) => [nest.box_weights::<T>(), nest.box_lanes],
+            Source::Packed(_) => [0, 0],
+        };
         let bytes = scratch.take(Lodger::<Work<T>>::BYTES).ok()?;
         let work = Work {
             place: Place::take::<T>(nest, &mut scratch)?,
             block: Block { outer: 0, lanes: Span { start: 0, len: 0 } },
             staged: scratch.take(room.input).ok()?,
             sums: scratch.take(room.sums).ok()?,
-            panels: PanelsMut::take(&mut scratch, to_pack, room.taps * nest.components()).ok()?,
+            panels: PanelsMut::take(&mut scratch, weights, lanes).ok()?,
             in_place: (false, false),
             taps_at: (true, true),
             same_inputs: false,
@@ -239,6 +242,7 @@ impl<T: ConvElement> Job<'_, T> {
             lines,
             lanes: if components > 1 { self.sum_lanes(block) } else { block.lanes.len },
             panel_step: work.place.lens.filter * components,
+            any_order: self.nest.gradient.is_some() && self.nest.lanes.count == 1,
         })
     }
 
@@ -259,9 +263,11 @@ impl<T: ConvElement> Job<'_, T> {
     /// The packed weights of `block`: those given, or else the `own` ones in scratch.
     fn panels<'p>(&'p self, block: Block, own: &'p PanelsMut<'_, T>) -> Option<Panels<'p, T>> {
         match &self.source {
-            Source::Packed(all) => {
-                all.skip(block.first_packed::<T>(self.nest), self.nest.packed_taps())
-            }
+            Source::Packed(all) => all.skip(self.nest, block),
+            Source::Plain(plain, _) if self.nest.reads_filter::<T>() => Some(Panels {
+                weights: bytemuck::try_cast_slice(plain.filter).ok()?,
+                ..own.shared()
+            }),
             Source::Plain(..) => Some(own.shared()),
         }
     }

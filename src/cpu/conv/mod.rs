@@ -4,12 +4,13 @@
 //! scratch. For each box, [`driver`] has the weights packed by [`pack`] and the inputs copied by
 //! [`stage`] where that is needed; [`region`] then hands the micro-kernel the outputs that read the
 //! same taps. [`winograd`] transforms the same boxes on their way in and out, and [`split`]
-//! shares them out among threads.
+//! shares them out among threads. Integers on a microcontroller go from the nest to [`integer`].
 
 mod bias;
 mod compute;
 mod dot;
 mod driver;
+mod integer;
 mod margin;
 mod nest;
 mod pack;
@@ -30,6 +31,7 @@ use core::sync::atomic::AtomicBool;
 use bytemuck::cast_slice_mut;
 
 pub use compute::Compute;
+pub(crate) use nest::Gradient;
 pub(crate) use schedule::Schedule;
 
 use super::scratch::{ALIGN, Scratch};
@@ -44,6 +46,7 @@ use compute::MathOf;
 use driver::{Driver, Job, Source};
 use nest::{Dim, Nest};
 use pack::Plain;
+use schedule::Route;
 
 /// Runs the body on a copy of a schedule. A microcontroller keeps the copy in scratch, unless that is
 /// so short that the call will be refused. It is a macro as the two ways have different workers.
@@ -94,8 +97,11 @@ impl<T, W: Workers> Kernels<T, Host> for W {
         T: ConvElement,
     {
         T::check_sums(weights, &plan.geometry)?;
-        let start = buffer.as_ptr().addr().wrapping_neg() % ALIGN;
+        let start = (buffer.as_ptr().addr().wrapping_neg() % ALIGN).min(buffer.len());
         let (plain, mut buffer) = (Plain::new(weights), Scratch::new(buffer));
+        if const { integer::serves::<T>() } {
+            return integer::pack(&plan.schedule, &plain, buffer).map(|()| start);
+        }
         for nest in core::iter::once(&plan.schedule.nest).chain(plan.schedule.winograd()) {
             plain.pack_whole(nest, self.simd(), &mut buffer).ok_or(Error::Internal)?;
         }
@@ -165,7 +171,7 @@ impl<T, W: Workers> Kernels<T, Host> for W {
     where
         T: Float,
     {
-        gradient(self, plan, false, grad_output, filter, grad_input)
+        gradient(self, plan, Gradient::Input, grad_output, filter, grad_input)
     }
 
     fn conv_grad_filter<const R: usize>(
@@ -178,7 +184,7 @@ impl<T, W: Workers> Kernels<T, Host> for W {
     where
         T: Float,
     {
-        gradient(self, plan, true, input, grad_output, grad_filter)
+        gradient(self, plan, Gradient::Filter, input, grad_output, grad_filter)
     }
 
     fn conv_grad_bias<const R: usize>(
@@ -203,18 +209,18 @@ struct Call<'a, T: ConvElement> {
     scratch: usize,
 }
 
-/// Convolves `input` with `filter` into the gradient of `plan`'s filter, or else of its input.
+/// Convolves `input` with `filter` into a gradient of `plan`.
 #[cfg_attr(target_os = "none", inline(always))]
 fn gradient<T: Float, const R: usize>(
     workers: &mut impl Workers,
     plan: &ConvPlan<T, R>,
-    of_filter: bool,
+    gradient: Gradient,
     input: &[T],
     filter: &[T],
     output: &mut [T],
 ) -> Result<(), Error> {
     with_copy!(workers, &Schedule::EMPTY, |workers, schedule| {
-        schedule.lower_gradient(plan, of_filter);
+        schedule.lower_gradient(plan, gradient);
         convolve_plain(workers, schedule, input, &Plain::linear(filter), Ends::NONE, output)
     })
 }
@@ -229,7 +235,12 @@ fn convolve_plain<T: ConvElement, const R: usize>(
     ends: Ends<T>,
     output: &mut [T],
 ) -> Result<(), Error> {
-    let call = Call { kernel: schedule.kernel, input, ends, scratch: schedule.scratch_len() };
+    if const { integer::serves::<T>() } {
+        let scratch = workers.scratch(schedule.scratch_len())?;
+        return integer::convolve_plain(schedule, input, weights, &ends, output, scratch);
+    }
+    let Route::Boxes { kernel, .. } = schedule.route else { return Err(Error::Internal) };
+    let call = Call { kernel, input, ends, scratch: schedule.scratch_len() };
     if const { dot::serves::<T>() }
         && let Some(nest) = schedule.dot()
         && Dot::runs_on(workers.simd())
@@ -281,14 +292,15 @@ fn convolve_packed<T: ConvElement, const R: usize>(
     input: &[T],
     output: &mut [T],
 ) -> Result<(), Error> {
-    let mut bytes = layer.buffer.bytes().get(layer.start..).unwrap_or_default();
-    let direct = Source::packed(&schedule.nest, &mut bytes)?;
-    let call = Call {
-        kernel: schedule.kernel,
-        input,
-        ends: layer.ends,
-        scratch: schedule.packed_scratch_len(),
+    let mut bytes = layer.buffer.bytes().get(layer.start..).ok_or(Error::Misaligned)?;
+    if const { integer::serves::<T>() } {
+        return integer::convolve_packed(workers, schedule, (input, &layer.ends), bytes, output);
+    }
+    let Route::Boxes { kernel, packed_driver } = schedule.route else {
+        return Err(Error::Internal);
     };
+    let direct = Source::packed(&schedule.nest, &mut bytes)?;
+    let call = Call { kernel, input, ends: layer.ends, scratch: schedule.packed_scratch_len() };
     if const { dot::serves::<T>() }
         && let Some(nest) = schedule.dot()
         && Dot::runs_on(workers.simd())
@@ -302,5 +314,5 @@ fn convolve_packed<T: ConvElement, const R: usize>(
     {
         return Ok(());
     }
-    run(workers, &call, &schedule.nest, schedule.packed_driver, direct, output).map(drop)
+    run(workers, &call, &schedule.nest, packed_driver, direct, output).map(drop)
 }

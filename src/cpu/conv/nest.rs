@@ -3,10 +3,11 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::compute::MathOf;
+use super::integer;
 use super::margin::{self, Margin};
 use super::tiling::Room;
 use super::winograd::{Fold, MOST_FOLDS};
-use crate::arch::Math;
+use crate::arch::{HOSTED, Math};
 use crate::conv::{ConvElement, ConvGeometry, Layout};
 use crate::window::{Axis, min, nonzero};
 
@@ -16,6 +17,13 @@ pub enum Side {
     Input,
     Filter,
     Output,
+}
+
+/// The gradient that a nest works out.
+#[derive(Clone, Copy)]
+pub enum Gradient {
+    Input,
+    Filter,
 }
 
 /// An offset or a step in each of the three tensors. They wrap, so a step may be negative.
@@ -87,7 +95,7 @@ pub struct Nest<Dims: ?Sized = [Dim]> {
     /// The other of the two.
     pub outer: Fan,
     pub depthwise: bool,
-    pub filter_gradient: bool,
+    pub gradient: Option<Gradient>,
     /// Where the first element of each tensor is.
     pub origin: Steps,
     /// How many real taps are bundled into one of the last dim, whose steps are those of a real one.
@@ -112,9 +120,28 @@ impl Nest {
         outer * self.outer.channel_step + lane * self.lanes.channel_step
     }
 
+    /// The filter offset of the first tap in `row`, a row being the taps of the last dim.
+    pub const fn row_offset(&self, mut row: usize) -> usize {
+        let (mut offset, [outer @ .., _]) = (0_usize, &self.dims) else { return 0 };
+        let mut dims = outer;
+        while let [outer @ .., dim] = dims {
+            let window = nonzero(dim.axis.window);
+            offset = offset.wrapping_add((row % window).wrapping_mul(dim.steps.filter));
+            (row, dims) = (row / window, outer);
+        }
+        offset
+    }
+
     /// How many blocks the lanes make.
     pub const fn blocks(&self) -> usize {
         self.lanes.count.div_ceil(nonzero(self.box_lanes))
+    }
+
+    /// Whether the kernel can read a filter where it is. A microcontroller's kernels take any step
+    /// from tap to tap, and have no cache to pack for.
+    pub const fn reads_filter<T: ConvElement>(&self) -> bool {
+        let whole = self.lanes.count.is_multiple_of(<MathOf<T>>::PANEL);
+        !HOSTED && T::NATIVE && whole && self.lanes.steps.filter == 1 && self.origin.filter == 0
     }
 
     /// Whether the kernel can read the input where it is, and write the output, given whether the
@@ -136,7 +163,7 @@ impl<const R: usize> Nest<[Dim; R]> {
             lanes: fan,
             outer: fan,
             depthwise: false,
-            filter_gradient: false,
+            gradient: None,
             origin: Steps::ZERO,
             depth: 1,
             unbundled: 0,
@@ -175,11 +202,15 @@ impl<const R: usize> Nest<[Dim; R]> {
         };
         // So few features would leave most of a register idle.
         let few = features.count == 1 || features.count < <MathOf<T>>::PANEL / 4;
-        let depthwise = few && groups.count > features.count;
+        let depthwise = match integer::serves::<T>() {
+            true => integer::slides::<T, R>(conv),
+            false => few && groups.count > features.count,
+        };
         let depth = if !depthwise || margin::pairs::<T, R>(conv) { <MathOf<T>>::DEPTH } else { 1 };
         let order = match order {
             Some(order) => order,
             None if depthwise && depth > 1 => Layout::CHANNELS_FIRST,
+            None if integer::serves::<T>() => conv.input.layout.with_features_last(),
             None => sum_order(conv, depth),
         };
         (self.lanes, self.outer) = if depthwise { (groups, features) } else { (features, groups) };

@@ -2,7 +2,8 @@
 //!
 //! A packed buffer has four regions: the weights as `[outer][panel][tap][lane][depth]`, then the
 //! bias, the multipliers and the shifts as `[outer][lane]`. Lanes are padded with zeros to whole
-//! panels. The last two regions are empty for floats.
+//! panels. The last two regions are empty for floats. On a microcontroller all the lanes of a block
+//! make one panel of weights, so that no flash goes to padding.
 
 use bytemuck::Zeroable;
 
@@ -11,11 +12,12 @@ use super::nest::{Dim, Nest, Side, Steps};
 use super::place::Place;
 use super::segment::{Cursor, Span};
 use super::tiling::panel_regions;
-use crate::arch::{Math, Simd};
+use crate::arch::{HOSTED, Math, Simd};
 use crate::conv::{ConvElement, Scaling, Weights};
 use crate::cpu::scratch::Scratch;
 use crate::cpu::walk::Loop;
 use crate::error::Error;
+use crate::window::nonzero;
 
 type Packs<T> = <MathOf<T> as Math>::Weights;
 
@@ -34,7 +36,7 @@ impl<'a, T: ConvElement> Panels<'a, T> {
             if bytes?.is_empty() { Some(&[]) } else { bytemuck::try_cast_slice(bytes?).ok() }
         }
         let [weights, bias, multipliers, shifts] =
-            panel_regions::<T>(nest.room.lanes, nest.packed_taps());
+            panel_regions::<T>(nest.packed_weights::<T>(), nest.room.lanes);
         Some(Self {
             weights: cast(bytes.split_off(..weights))?,
             bias: cast(bytes.split_off(..bias))?,
@@ -43,10 +45,11 @@ impl<'a, T: ConvElement> Panels<'a, T> {
         })
     }
 
-    /// Those from `lane` on, where each has `taps` taps.
-    pub fn skip(&self, lane: usize, taps: usize) -> Option<Self> {
+    /// Those from `block` on, of weights that are packed whole.
+    pub fn skip(&self, nest: &Nest, block: Block) -> Option<Self> {
+        let [weight, lane] = block.first_packed::<T>(nest);
         Some(Self {
-            weights: self.weights.get(lane * taps..)?,
+            weights: self.weights.get(weight..)?,
             bias: self.bias.get(lane..)?,
             multipliers: self.multipliers.get(lane..).unwrap_or_default(),
             shifts: self.shifts.get(lane..).unwrap_or_default(),
@@ -63,20 +66,21 @@ pub struct PanelsMut<'a, T: ConvElement> {
 }
 
 impl<'a, T: ConvElement> PanelsMut<'a, T> {
-    pub fn take(scratch: &mut Scratch<'a>, lanes: usize, taps: usize) -> Result<Self, Error> {
+    pub fn take(scratch: &mut Scratch<'a>, weights: usize, lanes: usize) -> Result<Self, Error> {
         let scales = if T::QUANTIZED_BITS.is_some() { lanes } else { 0 };
         Ok(Self {
-            weights: scratch.take(lanes * taps)?,
+            weights: scratch.take(weights)?,
             bias: scratch.take(lanes)?,
             multipliers: scratch.take(scales)?,
             shifts: scratch.take(scales)?,
         })
     }
 
-    /// Those from `lane` on, where each has `taps` taps.
-    fn skip(&mut self, lane: usize, taps: usize) -> Option<PanelsMut<'_, T>> {
+    /// Those from `block` on, of weights that are packed whole.
+    fn skip(&mut self, nest: &Nest, block: Block) -> Option<PanelsMut<'_, T>> {
+        let [weight, lane] = block.first_packed::<T>(nest);
         Some(PanelsMut {
-            weights: self.weights.get_mut(lane * taps..)?,
+            weights: self.weights.get_mut(weight..)?,
             bias: self.bias.get_mut(lane..)?,
             multipliers: self.multipliers.get_mut(lane..).unwrap_or_default(),
             shifts: self.shifts.get_mut(lane..).unwrap_or_default(),
@@ -93,6 +97,11 @@ impl<'a, T: ConvElement> PanelsMut<'a, T> {
     }
 }
 
+/// How many of `lanes` lanes have their weights side by side.
+pub const fn panel<T: ConvElement>(lanes: usize) -> usize {
+    if HOSTED { <MathOf<T>>::PANEL } else { nonzero(lanes) }
+}
+
 /// Some lanes of one turn of the outer loop.
 #[derive(Clone, Copy)]
 pub struct Block {
@@ -106,13 +115,18 @@ impl Block {
         self.lanes.len.div_ceil(<MathOf<T>>::PANEL) * <MathOf<T>>::PANEL
     }
 
-    /// The block's first lane among those of weights that are packed whole.
-    pub fn first_packed<T: ConvElement>(self, nest: &Nest) -> usize {
-        self.outer * nest.padded_lanes::<T>() + self.lanes.start
+    /// The block's first weight and its first lane, among those that are packed whole.
+    fn first_packed<T: ConvElement>(self, nest: &Nest) -> [usize; 2] {
+        let (taps, start) = (nest.packed_taps(), self.lanes.start);
+        let turn = self.outer * nest.stored_lanes::<T>() * taps;
+        [
+            turn + if HOSTED { start * taps } else { start },
+            self.outer * nest.padded_lanes::<T>() + start,
+        ]
     }
 
     /// Where the block starts in the caller's tensors.
-    pub fn origin(self, nest: &Nest) -> Steps {
+    pub const fn origin(self, nest: &Nest) -> Steps {
         nest.origin.moved(nest.outer.steps, self.outer).moved(nest.lanes.steps, self.lanes.start)
     }
 }
@@ -135,15 +149,30 @@ impl<'a, T: ConvElement> Plain<'a, T> {
         Self { filter, bias: &[], scaling: &Scaling::None }
     }
 
-    /// Packs the taps of `place`'s box for `block`, and lays the place's weights out to match.
-    pub fn pack(
+    /// As [`pack`](Self::pack), but it leaves the filter where it is if the kernel can read it there.
+    pub fn prepare(
         &self,
         simd: Simd,
         block: Block,
         place: &mut Place<'_>,
         to: &mut PanelsMut<'_, T>,
     ) -> Option<()> {
-        let (nest, panel, depth) = (place.nest, <MathOf<T>>::PANEL, <MathOf<T>>::DEPTH);
+        if !place.nest.reads_filter::<T>() {
+            return self.pack(simd, block, place, to);
+        }
+        place.use_tensor(Side::Filter, block.origin(place.nest));
+        if place.at_first_taps() { self.pack_ends(place.nest, block, to) } else { Some(()) }
+    }
+
+    /// Packs the taps of `place`'s box for `block`, and lays the place's weights out to match.
+    fn pack(
+        &self,
+        simd: Simd,
+        block: Block,
+        place: &mut Place<'_>,
+        to: &mut PanelsMut<'_, T>,
+    ) -> Option<()> {
+        let (nest, panel, depth) = (place.nest, panel::<T>(block.lanes.len), <MathOf<T>>::DEPTH);
         if place.at_first_taps() {
             self.pack_ends(nest, block, to)?;
         }
@@ -204,19 +233,15 @@ impl<'a, T: ConvElement> Plain<'a, T> {
         buffer: &mut Scratch<'_>,
     ) -> Option<()> {
         let nest: &Nest = nest;
-        let mut panels = PanelsMut::take(buffer, nest.room.lanes, nest.packed_taps()).ok()?;
+        let mut panels =
+            PanelsMut::take(buffer, nest.packed_weights::<T>(), nest.room.lanes).ok()?;
         // The lanes need one loop more than there are dims.
         let (mut cursors, mut loops) = ([Cursor::zeroed(); R], [[Loop::zeroed(); R]; 2]);
         let mut place = Place::whole(nest, &mut cursors, loops.as_flattened_mut());
         place.spare = buffer.take(nest.packing_spare()).ok()?;
         for outer in 0..nest.outer.count {
             let block = Block { outer, lanes: Span { start: 0, len: nest.lanes.count } };
-            self.pack(
-                simd,
-                block,
-                &mut place,
-                &mut panels.skip(block.first_packed::<T>(nest), nest.packed_taps())?,
-            )?;
+            self.pack(simd, block, &mut place, &mut panels.skip(nest, block)?)?;
         }
         Some(())
     }

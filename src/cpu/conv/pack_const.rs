@@ -2,8 +2,10 @@
 
 use super::compute::{Acc, MathOf};
 use super::dot::Byte;
+use super::integer::{Biases, Unpacked};
 use super::nest::Nest;
-use super::schedule::Schedule;
+use super::pack::panel;
+use super::schedule::{Route, Schedule};
 use super::tiling::panel_regions;
 use crate::arch::Math;
 use crate::conv::Weights;
@@ -15,26 +17,15 @@ const fn put<const N: usize>(buffer: &mut [u8], start: usize, index: usize, valu
     *rest.first_chunk_mut().expect("the buffer's length was checked") = value;
 }
 
-/// The filter offset of the first tap in `row`, a row being the taps of the last dim.
-const fn row_offset(nest: &Nest, mut row: usize) -> usize {
-    let mut offset = 0_usize;
-    const_for!(back in 1..nest.dims.len() => {
-        let dim = &nest.dims[nest.dims.len() - 1 - back];
-        offset = offset.wrapping_add((row % dim.axis.window).wrapping_mul(dim.steps.filter));
-        row /= dim.axis.window;
-    });
-    offset
-}
-
 /// Packs `weights` for a `nest` of `$type`. It is a macro, as a `const fn` cannot call a trait.
 macro_rules! pack_nest {
     ($type:ty $(, $widen:ident)?: $nest:expr, $weights:expr, $buffer:expr) => {{
         let (nest, weights, buffer): (&Nest, _, &mut [u8]) = ($nest, $weights, $buffer);
-        const PANEL: usize = <MathOf<$type>>::PANEL;
+        let panel = panel::<$type>(nest.lanes.count);
         const DEPTH: usize = <MathOf<$type>>::DEPTH;
         let last = &nest.dims[nest.dims.len() - 1];
         let (window, bundles) = (nest.room.window, last.axis.window);
-        let [bias_at, bias_bytes, scale_bytes, _] = panel_regions::<$type>(nest.room.lanes, window);
+        let [bias_at, bias_bytes, scale_bytes, _] = panel_regions::<$type>(nest.packed_weights::<$type>(), nest.room.lanes);
         let (multipliers_at, shifts_at) = (bias_at + bias_bytes, bias_at + bias_bytes + scale_bytes);
 
         const_for!(index in 0..nest.outer.count * nest.lanes.count => {
@@ -50,11 +41,12 @@ macro_rules! pack_nest {
                 put(buffer, shifts_at, slot, shift.to_ne_bytes());
             }
             let origin = nest.origin.moved(nest.outer.steps, outer).moved(nest.lanes.steps, lane).filter;
+            let stored = outer * nest.stored_lanes::<$type>() + lane;
             const_for!(row in 0..window / crate::window::nonzero(bundles) => {
-                let mut from = origin.wrapping_add(row_offset(nest, row));
-                let first = (slot / PANEL * window + row * bundles) * PANEL + slot % PANEL;
+                let mut from = origin.wrapping_add(nest.row_offset(row));
+                let first = (stored / panel * window + row * bundles) * panel + stored % panel;
                 const_for!(tap in 0..nest.unbundled => {
-                    let to = (first + tap / nest.depth * PANEL) * DEPTH + tap % nest.depth;
+                    let to = (first + tap / nest.depth * panel) * DEPTH + tap % nest.depth;
                     put(buffer, 0, to, weights.filter.data[from]$(.$widen())?.to_ne_bytes());
                     from = from.wrapping_add(last.steps.filter);
                 });
@@ -64,10 +56,18 @@ macro_rules! pack_nest {
 }
 
 macro_rules! pack_const {
-    ($($type:ty $(, $widen:ident)? $(: $dot:ty)?;)*) => {$(
+    ($($type:ty $(, $widen:ident)? $(=> $bias:ident)? $(: $dot:ty)?;)*) => {$(
         impl<const R: usize> Schedule<$type, R> {
             /// Packs checked `weights` into an aligned `buffer` of zeros.
             pub const fn pack_const(&self, weights: &Weights<'_, $type, R>, buffer: &mut [u8]) {
+                $(if let Route::Integer(plan) = &self.route {
+                    let bias = match weights.bias {
+                        Some(bias) => bias.data,
+                        None => &[],
+                    };
+                    let source = Unpacked { filter: weights.filter.data, bias: Biases::$bias(bias), scaling: &weights.scaling };
+                    return source.pack_whole(&self.nest, plan.folds, buffer);
+                })?
                 pack_nest!($type $(, $widen)?: &self.nest, weights, buffer);
                 $(if let Some(nest) = self.dot() {
                     let (_, rest) = buffer.split_at_mut(self.nest.room.packed - (ALIGN - 1));
@@ -78,6 +78,6 @@ macro_rules! pack_const {
     )*};
 }
 
-pack_const!(i8: Byte; i16; f32; f64;);
+pack_const!(i8 => Narrow: Byte; i16 => Wide; f32; f64;);
 #[cfg(feature = "half")]
 pack_const!(half::f16, to_f32_const; half::bf16, to_f32_const;);

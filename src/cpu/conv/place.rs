@@ -1,10 +1,10 @@
 //! Where the driver is: which box it works on, and how that box lies in the kernel's buffers.
 
-use super::compute::MathOf;
 use super::nest::{Dim, Nest, Side, Steps};
+use super::pack::panel;
 use super::region::Region;
 use super::segment::{Cursor, Span};
-use crate::arch::{HOSTED, Math};
+use crate::arch::HOSTED;
 use crate::conv::ConvElement;
 use crate::cpu::scratch::Scratch;
 use crate::cpu::walk::{Loop, Walk};
@@ -32,7 +32,7 @@ impl<'s> Place<'s> {
         let (cursors, loops) =
             (scratch.take(nest.dims.len()).ok()?, scratch.take(nest.dims.len() + 1).ok()?);
         let mut place = Self::whole(nest, cursors, loops);
-        place.lay_out_kernel(Side::Filter, <MathOf<T>>::PANEL);
+        place.lay_out_kernel(Side::Filter, panel::<T>(nest.lanes.count));
         for (cursor, dim) in place.cursors.iter_mut().zip(&nest.dims) {
             cursor.taps = Span::piece(0, dim.taps, dim.axis.window);
         }

@@ -8,7 +8,7 @@ use core::ops::Range;
 use super::compute::{Acc, Input, Inputs, MathOf};
 use super::driver::{Job, Source};
 use super::nest::Nest;
-use super::pack::Block;
+use super::pack::{Block, panel};
 use super::segment::Span;
 use crate::arch::{Disjoint, HOSTED, Math, Sheet, Stretch};
 use crate::conv::ConvElement;
@@ -17,6 +17,11 @@ use crate::cpu::scratch::Scratch;
 /// Whether [`run`] can run `nest`. On a host it takes only layers of one task, as the general
 /// driver converts larger ones faster.
 pub const fn suits(nest: &Nest) -> bool {
+    is_matrix(nest) && (!HOSTED || nest.room.tasks == 1)
+}
+
+/// Whether the input and the output are matrices with a row for each pixel, and a box has every tap.
+pub const fn is_matrix(nest: &Nest) -> bool {
     let [pixels @ .., channels] = &nest.dims else { return false };
     let (mut input, mut output) = (nest.unbundled, nest.lanes.count);
     let mut dense =
@@ -36,7 +41,7 @@ pub const fn suits(nest: &Nest) -> bool {
     let axis = &channels.axis;
     dense &= axis.window == axis.input && axis.reach() == axis.span() && axis.span() == axis.input;
     dense &= axis.before == 0 && channels.taps == axis.window;
-    dense && nest.outer.count == 1 && (!HOSTED || nest.room.tasks == 1)
+    dense && nest.outer.count == 1
 }
 
 pub fn run<T: ConvElement>(
@@ -70,7 +75,7 @@ pub fn run<T: ConvElement>(
         for start in (0..nest.blocks()).map(|block| block * nest.box_lanes) {
             let block = Block { outer: 0, lanes: Span::piece(start, nest.box_lanes, features) };
             let (panels, lanes, at) =
-                (all.skip(start, taps)?, block.lanes.len, first * features + start);
+                (all.skip(nest, block)?, block.lanes.len, first * features + start);
             let (_, output_in_place) = job.in_place(block);
             let (mut to, step) = match output_in_place {
                 true => (output.cast()?, features),
@@ -84,11 +89,12 @@ pub fn run<T: ConvElement>(
                 start,
                 clamp,
                 runs: &[[0, 0]],
-                taps: Stretch { count: taps, steps: [1, <MathOf<T>>::PANEL] },
+                taps: Stretch { count: taps, steps: [1, panel::<T>(features)] },
                 rows: Stretch { count: rows, steps: [taps, step] },
                 lines: Stretch::ONCE,
                 lanes,
                 panel_step: taps * <MathOf<T>>::PANEL,
+                any_order: false,
             };
             T::multiply(job.kernel, job.simd, ends.input_zero_point, &mut sheet)?;
             if !output_in_place {

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::nest::{Dim, Steps};
+use super::nest::{Dim, Gradient, Steps};
 use super::place::Place;
 use super::segment::{Cursor, shared_taps};
 use crate::arch::{HOSTED, Stretch};
@@ -49,16 +49,9 @@ impl Place<'_> {
     }
 
     fn enter_region(&mut self) -> Option<()> {
-        let (mut at, mut walk, region) = (self.origin, Walk::new(self.loops), &mut self.region);
-        for Cursor { steps, segment, .. } in &*self.cursors {
-            let taps = segment.taps;
-            let input_step = taps.input_step.wrapping_mul(steps.input);
-            walk.push(taps.count, [input_step, taps.step.wrapping_mul(steps.filter)])?;
-            at.input = at.input.wrapping_add(segment.input.wrapping_mul(steps.input));
-            at.filter = at.filter.wrapping_add(taps.first.wrapping_mul(steps.filter));
-            at.output = at.output.wrapping_add(segment.outputs.first.wrapping_mul(steps.output));
-        }
-        (region.at, region.taps, region.runs) = (at, walk.take_innermost(), 0);
+        let (mut walk, region) = (Walk::new(self.loops), &mut self.region);
+        region.at = region_taps(self.cursors, self.origin, &mut walk)?;
+        (region.taps, region.runs) = (walk.take_innermost(), 0);
         walk.visit([0, 0], |start| {
             *self.runs.get_mut(region.runs)? = start;
             region.runs += 1;
@@ -66,11 +59,7 @@ impl Place<'_> {
         })?;
 
         let mut walk = Walk::new(self.loops);
-        for Cursor { steps, segment, .. } in &*self.cursors {
-            let outputs = segment.outputs;
-            let input_step = outputs.input_step.wrapping_mul(steps.input);
-            walk.push(outputs.count, [input_step, outputs.step.wrapping_mul(steps.output)])?;
-        }
+        region_outputs(self.cursors, &mut walk)?;
         // Four rows are enough to keep the multipliers busy.
         (region.rows, region.lines, region.depth) =
             (walk.take_long(4), walk.take_innermost(), walk.depth());
@@ -83,8 +72,33 @@ impl Place<'_> {
     /// So the taps that all the outputs of the innermost long window read go on their own.
     pub fn cuts(&self) -> Option<(usize, [usize; 2])> {
         let long = |dim: &Dim| dim.axis.output > 2 && dim.axis.window > 2 * dim.axis.output;
-        (HOSTED && self.nest.depthwise && self.nest.filter_gradient).then_some(())?;
+        (HOSTED && self.nest.depthwise && matches!(self.nest.gradient, Some(Gradient::Filter)))
+            .then_some(())?;
         let index = self.nest.dims.iter().rposition(long)?;
         Some((index, shared_taps(&self.nest.dims.get(index)?.axis)))
     }
+}
+
+/// Makes `walk` the taps of the cursors' region, in the input and the weights. Returns where the
+/// region starts, counted from `at`.
+pub fn region_taps(cursors: &[Cursor], mut at: Steps, walk: &mut Walk<'_>) -> Option<Steps> {
+    for Cursor { steps, segment, .. } in cursors {
+        let taps = segment.taps;
+        let input_step = taps.input_step.wrapping_mul(steps.input);
+        walk.push(taps.count, [input_step, taps.step.wrapping_mul(steps.filter)])?;
+        at.input = at.input.wrapping_add(segment.input.wrapping_mul(steps.input));
+        at.filter = at.filter.wrapping_add(taps.first.wrapping_mul(steps.filter));
+        at.output = at.output.wrapping_add(segment.outputs.first.wrapping_mul(steps.output));
+    }
+    Some(at)
+}
+
+/// Makes `walk` the outputs of the cursors' region, in the input and the output.
+pub fn region_outputs(cursors: &[Cursor], walk: &mut Walk<'_>) -> Option<()> {
+    for Cursor { steps, segment, .. } in cursors {
+        let outputs = segment.outputs;
+        let input_step = outputs.input_step.wrapping_mul(steps.input);
+        walk.push(outputs.count, [input_step, outputs.step.wrapping_mul(steps.output)])?;
+    }
+    Some(())
 }

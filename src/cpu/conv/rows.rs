@@ -2,7 +2,7 @@
 
 use super::dot;
 use super::nest::{Dim, Fan, Nest};
-use super::schedule::Schedule;
+use super::schedule::{Route, Schedule};
 use crate::arch::HOSTED;
 use crate::conv::{ConvElement, ConvGeometry, Operand};
 use crate::error::Error;
@@ -40,7 +40,10 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
         {
             self.second = [None; HOSTED as usize];
         }
-        (self.nest.room.tasks == 0 || packs_like(&self.nest, &packer.nest)).then_some(self)
+        let folds = |route: &Route<T>| matches!(route, Route::Integer(plan) if plan.folds);
+        let alike =
+            folds(&self.route) == folds(&packer.route) && packs_like(&self.nest, &packer.nest);
+        (self.nest.room.tasks == 0 || alike).then_some(self)
     }
 }
 

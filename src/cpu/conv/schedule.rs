@@ -2,9 +2,9 @@
 
 use super::compute::MathOf;
 use super::driver::{Driver, Job};
-use super::nest::{Dim, Nest};
+use super::nest::{Dim, Gradient, Nest};
 use super::tiling::Budget;
-use super::{dot, pointwise, winograd};
+use super::{dot, integer, pointwise, winograd};
 use crate::arch::{HOSTED, Lodger, Math, Multiply};
 use crate::conv::{Algorithm, ConvElement, ConvGeometry, ConvPlan};
 use crate::cpu::scratch::region;
@@ -17,9 +17,14 @@ pub struct Schedule<T: ConvElement, const R: usize> {
     /// Those of Winograd's algorithm for floats, or of dot products for `i8`, if the layer gains by
     /// them. A microcontroller has no room for them.
     pub second: [Option<Nest<[Dim; R]>>; HOSTED as usize],
-    /// A pointer, as is the driver, so that firmware with `const` plans links only what they chose.
-    pub kernel: Multiply<MathOf<T>>,
-    pub packed_driver: Driver<T>,
+    pub route: Route<T>,
+}
+
+/// What runs a nest. These are pointers, so that firmware with `const` plans links only what they chose.
+#[derive(Clone, Copy)]
+pub enum Route<T: ConvElement> {
+    Boxes { kernel: Multiply<MathOf<T>>, packed_driver: Driver<T> },
+    Integer(integer::Plan<T>),
 }
 
 impl<T: ConvElement, const R: usize> Schedule<T, R> {
@@ -29,8 +34,10 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
     pub const EMPTY: Self = Self {
         nest: Nest::EMPTY,
         second: [None; HOSTED as usize],
-        kernel: <MathOf<T>>::DENSE,
-        packed_driver: Job::general,
+        route: match integer::Plan::EMPTY {
+            Some(plan) => Route::Integer(plan),
+            None => Route::Boxes { kernel: <MathOf<T>>::DENSE, packed_driver: Job::general },
+        },
     };
 
     /// Makes an [`EMPTY`](Self::EMPTY) schedule that of `conv`. It works in place, as a schedule is
@@ -42,17 +49,24 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
             nest.outer.count = 0;
             return;
         }
+        if const { integer::serves::<T>() } {
+            if let Route::Integer(plan) = &mut self.route {
+                plan.fit(nest, Self::LODGED_BYTES);
+            }
+            return;
+        }
+        let Route::Boxes { kernel, packed_driver } = &mut self.route else { return };
         if HOSTED && nest.depthwise {
             nest.add_margin::<T>();
         }
         nest.tile::<T>(&Budget::DIRECT);
         if nest.depthwise {
-            self.kernel = <MathOf<T>>::DEPTHWISE;
+            *kernel = <MathOf<T>>::DEPTHWISE;
             return;
         }
         let pointwise = pointwise::suits(nest);
         if pointwise {
-            self.packed_driver = pointwise::run;
+            *packed_driver = pointwise::run;
         }
         if let Some(slot) = self.second.first_mut() {
             if const { dot::serves::<T>() } {
@@ -63,17 +77,16 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
         }
     }
 
-    /// As [`lower`](Self::lower), for the filter's gradient or else the input's.
+    /// As [`lower`](Self::lower), for a gradient.
     // Out of line, so that the derived geometry has left the stack when the driver runs.
     #[inline(never)]
-    pub const fn lower_gradient(&mut self, plan: &ConvPlan<T, R>, of_filter: bool) {
+    pub const fn lower_gradient(&mut self, plan: &ConvPlan<T, R>, gradient: Gradient) {
         let mut conv = plan.geometry;
-        if of_filter {
-            conv.make_grad_filter();
-        } else {
-            conv.make_grad_input();
+        match gradient {
+            Gradient::Input => conv.make_grad_input(),
+            Gradient::Filter => conv.make_grad_filter(),
         }
-        self.nest.filter_gradient = of_filter;
+        self.nest.gradient = Some(gradient);
         self.lower(&conv, plan.algorithm);
     }
 

@@ -177,7 +177,7 @@ pub fn shared_taps(axis: &Axis) -> [usize; 2] {
 }
 
 /// Where `tap` of `output` lies in the dilated input.
-fn position(axis: &Axis, output: usize, tap: usize) -> isize {
+pub fn position(axis: &Axis, output: usize, tap: usize) -> isize {
     (output * axis.stride + tap * axis.dilation) as isize - axis.before
 }
 

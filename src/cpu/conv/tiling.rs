@@ -48,12 +48,12 @@ impl Budget {
         }
     } else {
         Self {
-            taps: 640,
+            taps: 1280,
             runs: 32,
             lanes: 40,
-            strip_bytes: 0,
-            weight_bytes: 2432,
-            input_bytes: 2240,
+            strip_bytes: 32,
+            weight_bytes: 3072,
+            input_bytes: 2112,
             sum_bytes: 1280,
             cache_bytes: usize::MAX,
             outputs: 1,
@@ -87,17 +87,47 @@ impl Room {
     pub const NONE: Self = bytemuck::zeroed();
 }
 
-/// The bytes of the weights, bias, multipliers and shifts of `lanes` lanes with `taps` taps.
-pub const fn panel_regions<T: ConvElement>(lanes: usize, taps: usize) -> [usize; 4] {
-    let weights = region::<<MathOf<T> as Math>::Weights>(lanes.saturating_mul(taps));
+/// How many weights `lanes` lanes of `taps` taps take. A microcontroller's last register may read
+/// past them.
+pub const fn weights_len<T: ConvElement>(lanes: usize, taps: usize) -> usize {
+    let slack = if HOSTED || lanes == 0 { 0 } else { <MathOf<T>>::PANEL - 1 };
+    lanes.saturating_mul(taps).saturating_add(slack)
+}
+
+/// The bytes of `weights` weights, and of the bias, multipliers and shifts of `lanes` lanes.
+pub const fn panel_regions<T: ConvElement>(weights: usize, lanes: usize) -> [usize; 4] {
     let scales = region::<i32>(if T::QUANTIZED_BITS.is_some() { lanes } else { 0 });
-    [weights, region::<Acc<T>>(lanes), scales, scales]
+    [region::<<MathOf<T> as Math>::Weights>(weights), region::<Acc<T>>(lanes), scales, scales]
 }
 
 impl Nest {
     /// The lanes, filled up to whole panels.
     pub const fn padded_lanes<T: ConvElement>(&self) -> usize {
         self.lanes.count.div_ceil(<MathOf<T>>::PANEL) * <MathOf<T>>::PANEL
+    }
+
+    /// The lanes of one turn that have packed weights.
+    pub const fn stored_lanes<T: ConvElement>(&self) -> usize {
+        if HOSTED { self.padded_lanes::<T>() } else { self.lanes.count }
+    }
+
+    /// How many weights are packed whole.
+    pub const fn packed_weights<T: ConvElement>(&self) -> usize {
+        weights_len::<T>(
+            self.stored_lanes::<T>().saturating_mul(self.outer.count),
+            self.packed_taps(),
+        )
+    }
+
+    /// How many weights of a box are packed into scratch.
+    pub const fn box_weights<T: ConvElement>(&self) -> usize {
+        match self.reads_filter::<T>() {
+            true => 0,
+            false => weights_len::<T>(
+                min(self.box_lanes, self.stored_lanes::<T>()),
+                self.room.taps * self.components(),
+            ),
+        }
     }
 
     /// The packed weights of one lane.
@@ -116,16 +146,24 @@ impl Nest {
             false => budget.input_bytes / size_of::<Inputs<T>>() / staged_lanes,
         };
 
+        let (weight, [weight_bytes, sum_bytes]) = match self.reads_filter::<T>() {
+            true => (0, [budget.sum_bytes, budget.weight_bytes]),
+            false => (weight, [budget.weight_bytes, budget.sum_bytes]),
+        };
+        // A microcontroller has no byte to leave idle, and its widest tile is a strip.
+        let spare = if HOSTED || !input_in_place { 0 } else { budget.input_bytes };
+        let (weight_bytes, strip) = (weight_bytes + spare, max(panel, budget.strip_bytes / sum));
+        let narrowest = if HOSTED { panel } else { min(strip, self.lanes.count) };
+
         // A window gets half the staged inputs, so that a box has room for its neighbours.
-        let most_taps = min(budget.taps, budget.weight_bytes / (panel * weight));
+        let most_taps = min(budget.taps, weight_bytes / nonzero(narrowest * weight));
         // A depthwise tap brings as many inputs as weights, and few outputs read them.
         let most_taps = if HOSTED && self.depthwise { most_taps / 4 } else { most_taps };
         let (window, taps, runs) = self.tile_taps(most_taps, budget.runs, most_inputs / 2);
 
         // The bias, multiplier and shift of a lane share the weights' budget.
-        let fit = budget.weight_bytes / nonzero(taps * weight + sum + 8);
+        let fit = weight_bytes / nonzero(taps * weight + sum + 8);
         let fit = if output_in_place { fit } else { min(fit, budget.lanes) };
-        let strip = max(panel, budget.strip_bytes / sum);
         self.box_lanes = match self.depthwise && !input_in_place {
             true => panel,
             false => min(lanes, balanced(lanes.div_ceil(strip), fit / strip) * strip),
@@ -134,7 +172,7 @@ impl Nest {
         let all_lanes = nonzero(lanes.saturating_mul(self.outer.count));
         let most_outputs = match output_in_place {
             true => budget.cache_bytes / sum / all_lanes,
-            false => budget.sum_bytes / sum / nonzero(self.box_lanes),
+            false => sum_bytes / sum / nonzero(self.box_lanes),
         };
         let (outputs, inputs) = self.tile_outputs(max(most_outputs, budget.outputs), most_inputs);
 
@@ -154,8 +192,6 @@ impl Nest {
             + region::<f32>(spare)
             + region::<Inputs<T>>(input)
             + region::<Acc<T>>(sums);
-        let [weights, bias, multipliers, shifts] =
-            panel_regions::<T>(self.box_lanes, components * taps);
         self.room = Room {
             lanes: all_lanes,
             window,
@@ -166,10 +202,13 @@ impl Nest {
             input,
             sums,
             spare,
-            packed: total(&panel_regions::<T>(all_lanes, components.saturating_mul(window))),
             packed_scratch: total(&[work]),
-            scratch: total(&[work, weights, bias, multipliers, shifts]),
+            ..Room::NONE
         };
+        let [weights, bias, multipliers, shifts] =
+            panel_regions::<T>(self.box_weights::<T>(), self.box_lanes);
+        self.room.scratch = total(&[work, weights, bias, multipliers, shifts]);
+        self.room.packed = total(&panel_regions::<T>(self.packed_weights::<T>(), all_lanes));
     }
 
     /// How many boxes of outputs and blocks of lanes there are.
@@ -242,7 +281,7 @@ const fn most_points(axis: &Axis, inputs: usize, reach: usize, step: usize) -> u
 }
 
 /// The size of the fewest equal pieces of at most `most` that cover `whole`. It is at least 1.
-const fn balanced(whole: usize, most: usize) -> usize {
+pub const fn balanced(whole: usize, most: usize) -> usize {
     if whole <= most {
         nonzero(whole)
     } else {
