@@ -47,7 +47,8 @@ impl<D: Device> Convolution<D> {
         )
     }
 
-    /// What `ConvPlan::grad_input` runs, as a plan of its own: that would pack the filter each time.
+    /// What `ConvPlan::grad_input` runs, as a plan of its own: that would pack the filter each
+    /// time.
     pub fn grad_input(device: &mut D, shape: Shape, filter: Vec<f32>) -> Result<Self> {
         let plan = shape.plan()?.geometry().grad_input().plan(Algorithm::Auto);
         let filter = Owned::new(device, filter, plan.filter_shape())?;

@@ -1,10 +1,12 @@
 //! The first convolution, which is 7×7 with a stride of 2, on three colours.
 //!
-//! Three channels leave most of a register idle in the input's gradient. So that takes each 2×2 square
-//! of pixels as twelve channels, on which the same sums are a 4×4 convolution with a stride of 1.
+//! Three channels leave most of a register idle in the input's gradient. So that takes each 2×2
+//! square of pixels as twelve channels, on which the same sums are a 4×4 convolution with a stride
+//! of 1.
 //!
-//! The forward pass must not: Winograd's algorithm would then run it, and round the equal pixels of a
-//! plain background differently. That breaks the max pool's ties in another way than PyTorch does.
+//! The forward pass must not: Winograd's algorithm would then run it, and round the equal pixels of
+//! a plain background differently. That breaks the max pool's ties in another way than PyTorch
+//! does.
 
 use anyhow::Result;
 

@@ -113,9 +113,9 @@ typedef int32_t sw_algorithm;
 
 // Describes a convolution. Every field but the rank and the first two shapes may be left 0.
 //
-// A layout has a letter for each axis, in memory order: `b` for the batch and `f` for the features,
-// or `o` and `i` for a filter's output and input features, and `0` to `2` for the spatial axes. NHWC
-// is "b01f", NCHW "bf01", OHWI "o01i" and HWIO "01io".
+// A layout has a letter for each axis, in memory order: `b` for the batch and `f` for the
+// features, or `o` and `i` for a filter's output and input features, and `0` to `2` for the
+// spatial axes. NHWC is "b01f", NCHW "bf01", OHWI "o01i" and HWIO "01io".
 typedef struct sw_conv {
     // The axes of each tensor: two more than the spatial ones.
     ptrdiff_t rank;
@@ -350,8 +350,9 @@ sw_status sw_conv_forward_f32(struct sw_context *context,
                               float *output,
                               size_t output_len);
 
-// Packs `weights` into the `packed_len` bytes at `packed`, which may have any alignment
-// and must stay as they are while `layer` is used. The plain weights may then go.
+// Packs `weights` into the `packed_len` bytes at `packed`, which may have any
+// alignment and must stay as they are while `layer` is used. The plain weights may
+// then go.
 sw_status sw_conv_pack_f32(struct sw_context *context,
                            const struct sw_conv_plan *plan,
                            const struct sw_weights_f32 *weights,
@@ -381,8 +382,9 @@ sw_status sw_conv_forward_i8(struct sw_context *context,
                              int8_t *output,
                              size_t output_len);
 
-// Packs `weights` into the `packed_len` bytes at `packed`, which may have any alignment
-// and must stay as they are while `layer` is used. The plain weights may then go.
+// Packs `weights` into the `packed_len` bytes at `packed`, which may have any
+// alignment and must stay as they are while `layer` is used. The plain weights may
+// then go.
 sw_status sw_conv_pack_i8(struct sw_context *context,
                           const struct sw_conv_plan *plan,
                           const struct sw_weights_i8 *weights,
@@ -412,8 +414,9 @@ sw_status sw_conv_forward_i16(struct sw_context *context,
                               int16_t *output,
                               size_t output_len);
 
-// Packs `weights` into the `packed_len` bytes at `packed`, which may have any alignment
-// and must stay as they are while `layer` is used. The plain weights may then go.
+// Packs `weights` into the `packed_len` bytes at `packed`, which may have any
+// alignment and must stay as they are while `layer` is used. The plain weights may
+// then go.
 sw_status sw_conv_pack_i16(struct sw_context *context,
                            const struct sw_conv_plan *plan,
                            const struct sw_weights_i16 *weights,
@@ -609,8 +612,8 @@ sw_status sw_max_pool_forward_argmax_f32(struct sw_context *context,
                                          uint32_t *argmax,
                                          size_t argmax_len);
 
-// The gradient of the input: each of `grad_output` goes to its window's winner in `orig_input`.
-// The values of `orig_output` are not used.
+// The gradient of the input: each of `grad_output` goes to its window's winner in
+// `orig_input`. The values of `orig_output` are not used.
 sw_status sw_max_pool_grad_input_f32(struct sw_context *context,
                                      const struct sw_pool_plan *plan,
                                      const float *orig_input,

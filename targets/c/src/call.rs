@@ -45,8 +45,9 @@ type Elements = NonNull<[()]>;
 
 /// One call from C.
 ///
-/// Memory that is written must overlap nothing else. So it is *claimed*, as are plans, and each later
-/// argument is checked against the claims. What is only read borrows the call, and so comes last.
+/// Memory that is written must overlap nothing else. So it is *claimed*, as are plans, and each
+/// later argument is checked against the claims. What is only read borrows the call, and so comes
+/// last.
 pub(crate) struct Call {
     context: NonNull<Context>,
     status: Cell<Status>,
@@ -244,10 +245,13 @@ macro_rules! buffer {
     };
 }
 
-/// Defines functions for C. Each takes a context before the arguments that are written here, and its
-/// body has the [`Call`] under the name in brackets.
+/// Defines functions for C. Each takes a context before the arguments that are written here, and
+/// its body has the [`Call`] under the name in brackets.
 macro_rules! export {
-    ($($(#[$doc:meta])* fn $name:ident[$call:ident]($($argument:ident: $type:ty),* $(,)?) $body:block)*) => {$(
+    ($(
+        $(#[$doc:meta])*
+        fn $name:ident[$call:ident]($($argument:ident: $type:ty),* $(,)?) $body:block
+    )*) => {$(
         $(#[$doc])*
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name(

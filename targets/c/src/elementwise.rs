@@ -6,7 +6,9 @@ use crate::call::{buffer, export};
 
 export! {
     /// Takes `grad` back through a clamp: it becomes 0 where `output` is at or beyond a bound.
-    fn sw_clamp_grad_f32[call](output: *const f32, low: f32, high: f32, grad: *mut f32, len: usize) {
+    fn sw_clamp_grad_f32[call](
+        output: *const f32, low: f32, high: f32, grad: *mut f32, len: usize,
+    ) {
         let grad = call.view_mut(buffer!(grad, len), [len])?;
         let output = call.view(buffer!(output, len), [len])?;
         call.finish(clamp_grad(&mut Cpu::new(&mut []), output, low, high, grad))
@@ -23,7 +25,9 @@ macro_rules! conversions {
     ($($doc:literal $method:ident: $($name:ident $from:ty => $to:ty),*;)*) => {
         export! {$($(
             #[doc = $doc]
-            fn $name[call](scale: f32, zero_point: i32, input: *const $from, output: *mut $to, len: usize) {
+            fn $name[call](
+                scale: f32, zero_point: i32, input: *const $from, output: *mut $to, len: usize,
+            ) {
                 let output = call.view_mut(buffer!(output, len), [len])?;
                 let input = call.view(buffer!(input, len), [len])?;
                 call.finish(Affine::new(scale, zero_point).$method(input, output))

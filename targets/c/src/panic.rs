@@ -1,7 +1,8 @@
 //! What bare metal must have. No path leads here once the library is optimised, which
-//! `tests/m4/compare.py` checks.
+//! `tests/m4/compare.py` checks by looking for its symbol.
 
 #[panic_handler]
+#[inline(never)]
 fn panic(_: &core::panic::PanicInfo) -> ! {
     loop {
         core::hint::spin_loop();

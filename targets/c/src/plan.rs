@@ -109,8 +109,8 @@ impl Call {
     #[inline(always)]
     pub(crate) fn load<'a, P: Held>(&mut self, holder: *const P::Holder) -> Result<&'a Slot<P>> {
         let slot = Slot::<P>::within(self.claim(P::NAME, holder)?);
-        // SAFETY: `claim` checked the holder, which `within` finds large enough. Only `Vacancy::fill`
-        // writes the tag, together with a value.
+        // SAFETY: `claim` checked the holder, which `within` finds large enough. Only
+        // `Vacancy::fill` writes the tag, together with a value.
         let slot = unsafe { ((*slot).tag == P::TAG).then(|| &*slot) };
         slot.ok_or_else(|| self.refuse(P::NAME, Status::NotPlanned))
     }

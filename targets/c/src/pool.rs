@@ -82,11 +82,15 @@ impl<T> Held for Avg<T> {
 
 /// `$option` is the one that only this kind of pool has.
 macro_rules! forward {
-    ($builder:ident, $kind:ident, $option:ident, $doc:literal; $($type:ty: $plan:ident $forward:ident;)*) => {
+    (
+        $builder:ident, $kind:ident, $option:ident, $doc:literal;
+        $($type:ty: $plan:ident $forward:ident;)*
+    ) => {
         export! {$(
             /// Checks `pool` and works out the output's shape.
             fn $plan[call](pool: *const Pool, plan: *mut PoolPlan) {
-                let (vacancy, pool) = (call.reserve::<$kind<$type>>(plan)?, call.get("pool", pool)?);
+                let vacancy = call.reserve::<$kind<$type>>(plan)?;
+                let pool = call.get("pool", pool)?;
                 let windows = pool.windows(call)?;
                 let plan = $builder::new(windows.input_shape, windows.window)
                     .stride(&windows.stride)
@@ -116,7 +120,8 @@ macro_rules! forward {
 }
 
 forward! {
-    MaxPool, Max, argmax_from_axis, " Writes the winner of each window: its first NaN, or else its first maximum.";
+    MaxPool, Max, argmax_from_axis,
+    " Writes the winner of each window: its first NaN, or else its first maximum.";
     f32: sw_max_pool_plan_f32 sw_max_pool_forward_f32;
     i8: sw_max_pool_plan_i8 sw_max_pool_forward_i8;
     i16: sw_max_pool_plan_i16 sw_max_pool_forward_i16;
@@ -137,8 +142,8 @@ export! {
         call.finish(plan.forward_argmax(cpu, input, output, argmax))
     }
 
-    /// The gradient of the input: each of `grad_output` goes to its window's winner in `orig_input`.
-    /// The values of `orig_output` are not used.
+    /// The gradient of the input: each of `grad_output` goes to its window's winner in
+    /// `orig_input`. The values of `orig_output` are not used.
     fn sw_max_pool_grad_input_f32[call](
         plan: *const PoolPlan,
         orig_input: *const f32, orig_input_len: usize,
@@ -178,7 +183,8 @@ export! {
         grad_grad_output: *mut f32, grad_grad_output_len: usize,
     ) {
         let (plan, cpu) = (&call.load::<Max<f32>>(plan)?.value, &mut call.cpu()?);
-        let target = call.view_mut(buffer!(grad_grad_output, grad_grad_output_len), plan.output_shape())?;
+        let target = buffer!(grad_grad_output, grad_grad_output_len);
+        let target = call.view_mut(target, plan.output_shape())?;
         let orig_input = call.view(buffer!(orig_input, orig_input_len), plan.input_shape())?;
         let orig_output = call.view(buffer!(orig_output, orig_output_len), plan.output_shape())?;
         let source = call.view(buffer!(grad_grad_input, grad_grad_input_len), plan.input_shape())?;
@@ -193,7 +199,8 @@ export! {
         grad_grad_output: *mut f32, grad_grad_output_len: usize,
     ) {
         let (plan, cpu) = (&call.load::<Max<f32>>(plan)?.value, &mut call.cpu()?);
-        let target = call.view_mut(buffer!(grad_grad_output, grad_grad_output_len), plan.output_shape())?;
+        let target = buffer!(grad_grad_output, grad_grad_output_len);
+        let target = call.view_mut(target, plan.output_shape())?;
         let argmax = call.view(buffer!(argmax, argmax_len), plan.output_shape())?;
         let source = call.view(buffer!(grad_grad_input, grad_grad_input_len), plan.input_shape())?;
         call.finish(plan.grad_grad_argmax(cpu, argmax, source, target))
@@ -201,7 +208,8 @@ export! {
 }
 
 forward! {
-    AvgPool, Avg, count_padding, " Writes the mean of each window. Integers round halves away from zero.";
+    AvgPool, Avg, count_padding,
+    " Writes the mean of each window. Integers round halves away from zero.";
     f32: sw_avg_pool_plan_f32 sw_avg_pool_forward_f32;
     i8: sw_avg_pool_plan_i8 sw_avg_pool_forward_i8;
     i16: sw_avg_pool_plan_i16 sw_avg_pool_forward_i16;

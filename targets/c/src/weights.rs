@@ -94,8 +94,9 @@ macro_rules! weights {
                 let given = call.get("weights", weights)?;
                 let filter = Buffer("filter", given.filter, given.filter_len);
                 let filter = call.view(filter, plan.filter_shape())?;
-                let bias = (!given.bias.is_null() || given.bias_len != 0)
-                    .then(|| call.view(Buffer("bias", given.bias, given.bias_len), plan.bias_shape()));
+                let bias = Buffer("bias", given.bias, given.bias_len);
+                let has_bias = !given.bias.is_null() || given.bias_len != 0;
+                let bias = has_bias.then(|| call.view(bias, plan.bias_shape()));
                 let weights = Weights::new(filter, bias.transpose()?);
                 $(let weights = quantized(call, weights, given.$quant, given.$requant)?;)?
                 Ok(if given.clamp { weights.clamp(given.low, given.high) } else { weights })

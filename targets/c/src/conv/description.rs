@@ -22,9 +22,9 @@ pub const ALGORITHM_WINOGRAD: ConvAlgorithm = 2;
 
 /// Describes a convolution. Every field but the rank and the first two shapes may be left 0.
 ///
-/// A layout has a letter for each axis, in memory order: `b` for the batch and `f` for the features,
-/// or `o` and `i` for a filter's output and input features, and `0` to `2` for the spatial axes. NHWC
-/// is "b01f", NCHW "bf01", OHWI "o01i" and HWIO "01io".
+/// A layout has a letter for each axis, in memory order: `b` for the batch and `f` for the
+/// features, or `o` and `i` for a filter's output and input features, and `0` to `2` for the
+/// spatial axes. NHWC is "b01f", NCHW "bf01", OHWI "o01i" and HWIO "01io".
 #[repr(C)]
 pub struct Conv {
     /// The axes of each tensor: two more than the spatial ones.

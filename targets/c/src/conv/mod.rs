@@ -52,11 +52,13 @@ macro_rules! forward {
                 let (plan, cpu) = (&call.load::<Plan<$type>>(plan)?.value, &mut call.cpu()?);
                 let output = call.view_mut(buffer!(output, output_len), plan.output_shape())?;
                 let input = call.view(buffer!(input, input_len), plan.input_shape())?;
-                call.finish(plan.forward(cpu, input, <$weights>::checked(call, weights, plan)?, output))
+                let weights = <$weights>::checked(call, weights, plan)?;
+                call.finish(plan.forward(cpu, input, weights, output))
             }
 
-            /// Packs `weights` into the `packed_len` bytes at `packed`, which may have any alignment
-            /// and must stay as they are while `layer` is used. The plain weights may then go.
+            /// Packs `weights` into the `packed_len` bytes at `packed`, which may have any
+            /// alignment and must stay as they are while `layer` is used. The plain weights may
+            /// then go.
             fn $pack[call](
                 plan: *const ConvPlan,
                 weights: *const $weights,
@@ -92,9 +94,18 @@ macro_rules! forward {
     };
 }
 
-forward!(f32, WeightsF32: sw_conv_plan_f32 sw_conv_forward_f32 sw_conv_pack_f32 sw_conv_packed_forward_f32);
-forward!(i8, WeightsI8: sw_conv_plan_i8 sw_conv_forward_i8 sw_conv_pack_i8 sw_conv_packed_forward_i8);
-forward!(i16, WeightsI16: sw_conv_plan_i16 sw_conv_forward_i16 sw_conv_pack_i16 sw_conv_packed_forward_i16);
+forward! {
+    f32, WeightsF32:
+    sw_conv_plan_f32 sw_conv_forward_f32 sw_conv_pack_f32 sw_conv_packed_forward_f32
+}
+forward! {
+    i8, WeightsI8:
+    sw_conv_plan_i8 sw_conv_forward_i8 sw_conv_pack_i8 sw_conv_packed_forward_i8
+}
+forward! {
+    i16, WeightsI16:
+    sw_conv_plan_i16 sw_conv_forward_i16 sw_conv_pack_i16 sw_conv_packed_forward_i16
+}
 
 export! {
     /// Writes how many bytes of scratch serve all three gradients.
@@ -127,7 +138,8 @@ export! {
         grad_filter: *mut f32, grad_filter_len: usize,
     ) {
         let (plan, cpu) = (&call.load::<Plan<f32>>(plan)?.value, &mut call.cpu()?);
-        let grad_filter = call.view_mut(buffer!(grad_filter, grad_filter_len), plan.filter_shape())?;
+        let grad_filter = buffer!(grad_filter, grad_filter_len);
+        let grad_filter = call.view_mut(grad_filter, plan.filter_shape())?;
         let input = call.view(buffer!(input, input_len), plan.input_shape())?;
         let grad_output = call.view(buffer!(grad_output, grad_output_len), plan.output_shape())?;
         call.finish(plan.grad_filter(cpu, input, grad_output, grad_filter))

@@ -7,3 +7,4 @@ set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
 set(CMAKE_CROSSCOMPILING_EMULATOR qemu-system-arm -M mps2-an386 -icount shift=7,sleep=off
     -display none -monitor none -serial none -semihosting-config enable=on,target=native -kernel)
 set(STRIDEWISE_RUST_TARGET thumbv7em-none-eabihf CACHE STRING "")
+set(STRIDEWISE_PROFILE small CACHE STRING "")
