@@ -1,8 +1,8 @@
 //! From the operators of a file to steps.
 //!
 //! Shapes are inferred here, as a file with a dynamic batch has placeholders for many of them. An
-//! operator on constants, which is what shape arithmetic becomes with the batch fixed, is worked out
-//! at once.
+//! operator on constants, which is what shape arithmetic becomes with the batch fixed, is worked
+//! out at once.
 
 mod activation;
 mod arithmetic;

@@ -26,7 +26,7 @@ core::cfg_select! {
             let mut ram = Arena::free_ram();
             for (model, inputs) in MODELS {
                 let mut ram = ram.scope();
-                let arena = ram.take(model.arena_len, 0, 0).expect("the arena exceeds the board's RAM");
+                let arena = ram.take(model.arena_len, 0, 0).expect("the arena exceeds the RAM");
                 if counts { count(model, inputs, arena) } else { answer(model, inputs, arena) }?;
             }
             Ok(())
@@ -35,7 +35,8 @@ core::cfg_select! {
         fn count(model: &Model, mut inputs: &[u8], arena: &mut [u8]) -> Result<(), Error> {
             fill(model, &mut inputs, arena);
             println!(r#"{{"arena":{},"layers":["#, model.arena_len);
-            for (index, Layer { name, ram, flash, scratch, run }) in model.layers.iter().enumerate() {
+            for (index, layer) in model.layers.iter().enumerate() {
+                let Layer { name, ram, flash, scratch, run } = layer;
                 let mut result = Ok(());
                 let ticks = counter::ticks(&mut || result = run(arena));
                 result?;
