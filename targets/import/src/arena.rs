@@ -60,11 +60,12 @@ pub fn plan(graph: &Graph) -> Result<Arena> {
         "the tensors take {least} bytes at once, and the limit is {MAX_ARENA_LEN}"
     );
 
-    // Turns at the two ends are best for a chain, and the largest first often is for branches.
+    // Turns at the two ends are best for a chain. With branches, either of the others may be.
     let by_birth: Vec<_> = (0..blocks.len()).collect();
-    let mut by_size = by_birth.clone();
+    let (mut by_size, mut by_life) = (by_birth.clone(), by_birth.clone());
+    by_life.sort_by_key(|&index| Reverse(blocks[index].last - blocks[index].first));
     by_size.sort_by_key(|&index| Reverse(blocks[index].len));
-    let layouts = [place(&blocks, &by_birth, least), place(&blocks, &by_size, 0)];
+    let layouts = [place(&blocks, &by_birth, least), place(&blocks, &by_size, 0), place(&blocks, &by_life, 0)];
     let arenas = layouts.into_iter().flat_map(|starts| {
         let ends = starts.iter().zip(&blocks).map(|(start, block)| start + block.len);
         let len = ends.clone().max().unwrap_or(0);
@@ -75,7 +76,7 @@ pub fn plan(graph: &Graph) -> Result<Arena> {
             len,
         })
     });
-    Ok(arenas.min_by_key(|arena| cost(graph, arena)).expect("there are four"))
+    Ok(arenas.min_by_key(|arena| cost(graph, arena)).expect("there are six"))
 }
 
 /// The blocks in the order of their first steps, and the block of each buffer.
