@@ -13,10 +13,14 @@ use crate::{MAX_ARENA_LEN, Result};
 
 /// The most scratch that a layer takes on a microcontroller. It only ranks the layouts.
 const SCRATCH_LEN: usize = 8 << 10;
+/// Strips link more code, so they must save this many bytes, and an eighth of the tensors.
+const LEAST_SAVING: usize = 4 << 10;
 
 pub struct Arena {
     /// Of each buffer of the graph.
     offsets: Vec<usize>,
+    /// The convolution that runs in strips, if one does.
+    pub in_strips: Option<usize>,
     /// Of each step.
     pub rooms: Vec<Room>,
     /// The end of the highest tensor.
@@ -50,11 +54,14 @@ struct Block {
 }
 
 pub fn plan(graph: &Graph) -> Result<Arena> {
-    let (blocks, block_of) = blocks(graph);
     let steps = graph.steps.len();
-    let alive =
-        |step| blocks.iter().filter(move |block| (block.first..=block.last).contains(&step));
-    let least = (0..=steps).map(|step| alive(step).map(|block| block.len).sum()).max().unwrap_or(0);
+    let whole = blocks(graph, None);
+    let (before, fullest) = peak(&whole.0, steps);
+    let split = blocks(graph, Some(fullest));
+    let saved = before.saturating_sub(peak(&split.0, steps).0);
+    let in_strips = (saved >= LEAST_SAVING.max(before / 8)).then_some(fullest);
+    let (blocks, places) = if in_strips.is_some() { split } else { whole };
+    let (least, _) = peak(&blocks, steps);
     require!(
         least <= MAX_ARENA_LEN,
         "the tensors take {least} bytes at once, and the limit is {MAX_ARENA_LEN}"
@@ -65,13 +72,18 @@ pub fn plan(graph: &Graph) -> Result<Arena> {
     let (mut by_size, mut by_life) = (by_birth.clone(), by_birth.clone());
     by_life.sort_by_key(|&index| Reverse(blocks[index].last - blocks[index].first));
     by_size.sort_by_key(|&index| Reverse(blocks[index].len));
-    let layouts = [place(&blocks, &by_birth, least), place(&blocks, &by_size, 0), place(&blocks, &by_life, 0)];
+    let layouts = [
+        place(&blocks, &by_birth, least),
+        place(&blocks, &by_size, 0),
+        place(&blocks, &by_life, 0),
+    ];
     let arenas = layouts.into_iter().flat_map(|starts| {
         let ends = starts.iter().zip(&blocks).map(|(start, block)| start + block.len);
         let len = ends.clone().max().unwrap_or(0);
         let upside_down = ends.map(|end| len - end).collect();
         [starts, upside_down].map(|starts: Vec<_>| Arena {
-            offsets: block_of.iter().map(|&block| starts[block]).collect(),
+            offsets: places.iter().map(|&(block, offset)| starts[block] + offset).collect(),
+            in_strips,
             rooms: rooms(&blocks, &starts, steps),
             len,
         })
@@ -79,8 +91,16 @@ pub fn plan(graph: &Graph) -> Result<Arena> {
     Ok(arenas.min_by_key(|arena| cost(graph, arena)).expect("there are six"))
 }
 
-/// The blocks in the order of their first steps, and the block of each buffer.
-fn blocks(graph: &Graph) -> (Vec<Block>, Vec<usize>) {
+/// The most bytes that are alive at once, and the first step that has them.
+fn peak(blocks: &[Block], steps: usize) -> (usize, usize) {
+    let alive = |step| blocks.iter().filter(move |block| block.first <= step && step <= block.last);
+    let used = (0..=steps).map(|step| (alive(step).map(|block| block.len).sum(), step));
+    used.min_by_key(|&(used, _)| Reverse(used)).unwrap_or_default()
+}
+
+/// The blocks in the order of their first steps, and for each buffer its block and its offset in
+/// that. The step `in_strips` runs in strips if it can.
+fn blocks(graph: &Graph, in_strips: Option<usize>) -> (Vec<Block>, Vec<(usize, usize)>) {
     let buffers = |ports: &[Port]| ports.iter().filter_map(|port| port.value.buffer()).collect();
     let [inputs, outputs]: [Vec<_>; 2] = [buffers(&graph.inputs), buffers(&graph.outputs)];
     let mut last_use = vec![0; graph.buffers.len()];
@@ -90,30 +110,38 @@ fn blocks(graph: &Graph) -> (Vec<Block>, Vec<usize>) {
     }
     outputs.iter().for_each(|&buffer| last_use[buffer] = graph.steps.len());
 
-    let (mut blocks, mut block_of) = (Vec::new(), vec![0; graph.buffers.len()]);
+    let (mut blocks, mut places) = (Vec::new(), vec![(0, 0); graph.buffers.len()]);
     let block = |buffer: usize, first| Block {
         len: graph.buffers[buffer].next_multiple_of(ALIGN),
         first,
         last: last_use[buffer],
     };
     for buffer in inputs {
-        block_of[buffer] = blocks.len();
+        places[buffer] = (blocks.len(), 0);
         blocks.push(block(buffer, 0));
     }
     for (index, step) in graph.steps.iter().enumerate() {
         let output = step.output.buffer().expect("a step writes a buffer");
         let mut inputs = step.inputs.iter().map(|(_, value)| value.buffer());
+        let strips = step.code.strips.as_ref().filter(|_| in_strips == Some(index));
         let overwritten = inputs.next().flatten().filter(|&first| {
             let read_again = last_use[first] > index || inputs.any(|other| other == Some(first));
-            step.access == Access::InPlace && !read_again
+            (step.access == Access::InPlace || strips.is_some()) && !read_again
         });
-        block_of[output] = overwritten.map_or(blocks.len(), |input| block_of[input]);
-        match overwritten {
-            Some(_) => blocks[block_of[output]].last = last_use[output],
-            None => blocks.push(block(output, index)),
+        let Some(input) = overwritten else {
+            places[output] = (blocks.len(), 0);
+            blocks.push(block(output, index));
+            continue;
+        };
+        let place @ (shared, _) = places[input];
+        if let Some(strips) = strips {
+            let lead = strips.lead.next_multiple_of(ALIGN);
+            blocks[shared].len += lead;
+            places.iter_mut().filter(|place| place.0 == shared).for_each(|place| place.1 += lead);
         }
+        (places[output], blocks[shared].last) = (place, last_use[output]);
     }
-    (blocks, block_of)
+    (blocks, places)
 }
 
 /// The start of each block. In this `order`, each goes as near as it can to 0 or to `ceiling`.

@@ -2,7 +2,7 @@
 
 use crate::Module;
 use crate::arena::{Arena, Room};
-use crate::graph::{Access, Array, Graph, Origin, Port, Step, Value};
+use crate::graph::{Access, Array, Graph, Origin, Port, Step, Strips, Value};
 
 pub fn module(graph: &Graph, arena: &Arena) -> Module {
     let (inputs, input_names) = ports("input", &graph.inputs, arena);
@@ -46,9 +46,13 @@ const LAYERS: &[Layer] = &[
 "
     );
     let mut files = Vec::new();
-    for (step, room) in graph.steps.iter().zip(&arena.rooms) {
+    for (index, (step, room)) in graph.steps.iter().zip(&arena.rooms).enumerate() {
         let arrays = arrays(step);
-        source += &layer(step, &arrays, room, arena);
+        let body = match &step.code.strips {
+            Some(strips) if arena.in_strips == Some(index) => in_strips(step, strips, arena),
+            _ => whole(step, arena),
+        };
+        source += &layer(step, &arrays, room, body);
         files.extend(arrays.iter().map(|array| (file_name(step, array), array.bytes.to_vec())));
     }
     Module { source, files }
@@ -91,13 +95,17 @@ pub const {constant}: Port = Port {{
     (items, constants.join(", "))
 }
 
-fn layer(step: &Step, arrays: &[Array], room: &Room, arena: &Arena) -> String {
+fn layer(
+    step: &Step,
+    arrays: &[Array],
+    room: &Room,
+    (mut slots, body): (String, String),
+) -> String {
     let Step { origin: Origin { index, operator, label }, output, code, .. } = step;
     let constants = arrays.iter().map(|array| {
         let (Array { name, element, len, .. }, file) = (array, file_name(step, array));
         format!("const {name}: &[{element}; {len}] = &from_bytes(*include_bytes!({file:?}));\n")
     });
-    let (mut slots, operands) = operands(step, arena);
     let Room { used, gap, top } = room;
     let (ram, flash, scratch) = if step.access == Access::Convolution {
         let place = match gap.is_empty() {
@@ -116,7 +124,7 @@ fn layer(step: &Step, arrays: &[Array], room: &Room, arena: &Arena) -> String {
         (used.to_string(), flash.to_string(), "0..0")
     };
 
-    let (name, call) = (name(step), indented(&format!("{operands}{}\nOk(())", code.call)));
+    let (name, call) = (name(step), indented(&format!("{body}\nOk(())")));
     let paragraphs = [
         "use stridewise_ops::prelude::*;".to_owned(),
         constants.collect(),
@@ -148,8 +156,8 @@ mod {name} {{
     )
 }
 
-/// The slots of a step's tensors, and the statements that borrow them from the arena.
-fn operands(step: &Step, arena: &Arena) -> (String, String) {
+/// The slots of a step's tensors, and the statements that run it.
+fn whole(step: &Step, arena: &Arena) -> (String, String) {
     let (mut slots, mut reads) = (String::new(), String::new());
     for (index, (name, value)) in step.inputs.iter().enumerate() {
         let constant = name.to_uppercase();
@@ -172,7 +180,31 @@ fn operands(step: &Step, arena: &Arena) -> (String, String) {
     } else {
         format!("let (output, others) = OUTPUT.split(arena)?;\n{reads}")
     };
-    (slots, borrows)
+    (slots, borrows + &step.code.call)
+}
+
+/// As [`whole`], for a convolution in strips.
+fn in_strips(step: &Step, strips: &Strips, arena: &Arena) -> (String, String) {
+    let mut slots =
+        "// The bottom rows of the output overwrite the top rows of the input.\n".to_owned();
+    let mut calls = Vec::new();
+    for (half, [input_rows, rows]) in ["TOP", "BOTTOM"].into_iter().zip(&strips.rows) {
+        let tensors = [("INPUT", &step.inputs[0].1, input_rows), ("OUTPUT", &step.output, rows)];
+        let [from, to] = tensors.map(|(role, value, rows)| {
+            let start = arena.offset(value).unwrap_or(0) + rows.start * value.row_len();
+            let mut strip = value.clone();
+            strip.shape[1] = rows.len();
+            slots += &slot_at(&format!("{half}_{role}"), &strip, start);
+            strip.shape
+        });
+        calls.push(format!(
+            "\
+let (input, output, scratch) = with_scratch(arena, {half}_INPUT, {half}_OUTPUT, SCRATCH)?;
+let (input, output) = (View::new(input, {from:?}), ViewMut::new(output, {to:?}));
+PACKED.forward_rows(&mut Cpu::new(scratch), {rows:?}, input, output)?;"
+        ));
+    }
+    (slots, calls.join("\n"))
 }
 
 /// The tables of a step, and its constant inputs.
@@ -184,8 +216,11 @@ fn arrays(step: &Step) -> Vec<Array> {
 }
 
 fn slot(name: &str, value: &Value, arena: &Arena) -> Option<String> {
-    let offset = arena.offset(value)?;
-    Some(format!("const {name}: Slot<{}> = Slot::at({offset});\n", array_type(value)))
+    Some(slot_at(name, value, arena.offset(value)?))
+}
+
+fn slot_at(name: &str, value: &Value, start: usize) -> String {
+    format!("const {name}: Slot<{}> = Slot::at({start});\n", array_type(value))
 }
 
 fn array_type(value: &Value) -> String {

@@ -1,6 +1,7 @@
 //! A model as steps of Rust code that read and write buffers.
 
 use std::fmt;
+use std::ops::Range;
 use std::rc::Rc;
 
 use stridewise::Affine;
@@ -68,6 +69,11 @@ pub enum Data {
 impl Value {
     pub fn len(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    /// The bytes of one row of an image.
+    pub fn row_len(&self) -> usize {
+        self.kind.size() * self.shape[2..].iter().product::<usize>()
     }
 
     pub fn buffer(&self) -> Option<usize> {
@@ -163,11 +169,23 @@ pub struct Code {
     pub items: String,
     /// Rust statements, which may name the items, the inputs and `output`.
     pub call: String,
+    /// Another way to run a convolution, in less memory.
+    pub strips: Option<Strips>,
+}
+
+/// A convolution in two strips of rows, of which the second overwrites input that the first has
+/// used up.
+#[derive(Clone)]
+pub struct Strips {
+    /// The input rows and the output rows of each.
+    pub rows: [[Range<usize>; 2]; 2],
+    /// The bytes of the first's output, which lie before the input.
+    pub lead: usize,
 }
 
 impl Code {
     pub fn new(items: impl Into<String>, call: impl Into<String>) -> Self {
-        Self { tables: Vec::new(), items: items.into(), call: call.into() }
+        Self { items: items.into(), call: call.into(), ..Self::default() }
     }
 
     pub fn call(call: impl Into<String>) -> Self {

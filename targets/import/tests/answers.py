@@ -35,7 +35,7 @@ STEPS = {("SOFTMAX", "i8"): 1, ("SOFTMAX", "i16"): 1, ("LOGISTIC", "i16"): 1}
 FLOAT_TOLERANCE = 1e-4
 # Beside the tensors of these, TensorFlow Lite Micro's arena has less room than a convolution's scratch takes.
 # So only their tensors are held to its length.
-TOO_SMALL_FOR_SCRATCH = {"micro_speech_quantized"}
+TOO_SMALL_FOR_SCRATCH = {"classifier_i8", "micro_speech_quantized"}
 
 OPERATORS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 ELEMENTS = {schema.TensorType.FLOAT32: "f32", schema.TensorType.INT8: "i8", schema.TensorType.INT16: "i16"}
@@ -231,7 +231,7 @@ def main() -> None:
     directory = Path(sys.argv[1])
     directory.mkdir(parents=True, exist_ok=True)
     for source in sorted(Path(__file__).parent.glob("models/*.tflite")):
-        prepare(directory, source, [], 4, has_limits=source.stem == "classifier_i8")
+        prepare(directory, source, [], 4, has_limits=source.stem in ("classifier_i8", "residual_i8"))
     published = os.environ.get("STRIDEWISE_MODELS")
     for name, pattern in PUBLISHED.items():
         if not published:

@@ -36,6 +36,15 @@ def classifier() -> keras.Model:
     return keras.Model(image, layers.Dense(5, activation="softmax", use_bias=False)(x))
 
 
+def residual() -> keras.Model:
+    """Has three large tensors alive in its third convolution, which therefore runs in strips."""
+    image = keras.Input((40, 32, 1))
+    x = layers.Conv2D(12, 1, **BIAS)(image)
+    y = layers.DepthwiseConv2D(3, padding="same", activation="relu", **BIAS)(x)
+    y = layers.Conv2D(12, (3, 1), padding="same", **BIAS)(y)
+    return keras.Model(image, layers.AveragePooling2D((2, 8))(x + y))
+
+
 def pooled() -> keras.Model:
     """Ends in global pooling."""
     image = keras.Input((16, 14, 2))
@@ -139,6 +148,7 @@ def main() -> None:
         "models/classifier_i16": convert(classifier, "i16"),
         "models/classifier_f32": convert(classifier, "f32"),
         "models/classifier_per_tensor": convert(classifier, "i8", tf.uint8, _experimental_disable_per_channel=True),
+        "models/residual_i8": convert(residual, "i8", tf.int8),
         "models/pooled_i8": convert(pooled, "i8", tf.int8),
         "models/autoencoder_i8": convert(autoencoder, "i8"),
         "models/autoencoder_f32": convert(autoencoder, "f32"),

@@ -2,13 +2,13 @@
 
 use std::iter;
 
-use stridewise::{Affine, Conv, Layout, Padding};
+use stridewise::{Affine, Conv, Layout, Padding, window};
 
 use super::activation::{self, Bounds};
 use super::node::{Lowered, Node, about, check_computable, rank_4};
 use super::{dilation, tensor};
 use crate::Result;
-use crate::graph::{Access, Array, Code, Kind, Origin, Value, affine_code};
+use crate::graph::{Access, Array, Code, Kind, Origin, Strips, Value, affine_code};
 use crate::table::{Scalar, Table};
 
 /// A convolution with its weights, for any input.
@@ -225,13 +225,35 @@ impl Convolution {
         let output =
             node.state.buffer(input.kind, self.output, self.output_shape(shape)?.into())?;
         let items = format!("{}\n\n{}", self.plan_code(input.kind, shape), self.pack_code(&output));
+        let strips = self.strips(&input, &output);
         let mut code = Code::new(items, forward_code("PACKED", "scratch")).with(self.filter);
+        code.strips = strips;
         code.tables.extend(self.bias);
         if self.scales.len() > 1 {
             code.tables.push(Array::of("SCALES", &self.scales, f32::to_le_bytes));
         }
         node.origin = self.origin;
         node.unary(self.stem, Access::Convolution, input, output, code)
+    }
+
+    /// The two strips with the shortest first one, if there are any.
+    fn strips(&self, input: &Value, output: &Value) -> Option<Strips> {
+        if self.transposed.is_some() || input.shape[0] > 1 {
+            return None;
+        }
+        let padding = match self.window.padding() {
+            Padding::Explicit(pairs) => Padding::Explicit(&pairs[..1]),
+            padding => padding,
+        };
+        let axis = window::Window::new(input.shape[1], self.filter_shape[1]);
+        let axis = axis.stride(self.window.stride[0]).dilation(self.window.dilation[0]);
+        let (axis, count) = (axis.place(padding).ok()?, output.shape[1]);
+        let [input_row, output_row] = [input, output].map(Value::row_len);
+        let first = (1..count).find(|&first| {
+            (count - first) * output_row <= axis.reads(first..count).start * input_row
+        })?;
+        let rows = [0..first, first..count].map(|rows| [axis.reads(rows.clone()), rows]);
+        Some(Strips { rows, lead: first * output_row })
     }
 
     fn groups(&self, [.., channels]: [usize; 4]) -> usize {

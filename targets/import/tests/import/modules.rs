@@ -128,6 +128,14 @@ fn a_sum_overwrites_an_input_only_if_that_is_dead() {
 }
 
 #[test]
+fn the_fullest_convolution_overwrites_its_input_in_strips() {
+    let source = source(converted("models/residual_i8"));
+    let (tensor, row) = (40 * 32 * 12, 32 * 12);
+    assert_eq!(number(&source, "arena_len(LAYERS, ", ')'), 2 * tensor + 21 * row);
+    assert!(source.contains("forward_rows(&mut Cpu::new(scratch), 21..40, input, output)"));
+}
+
+#[test]
 fn stopping_leaves_out_what_follows() {
     let import = Import::from_bytes(converted("files/tanh_i8"));
     let module = import.clone().stop_at("MatMul").module().unwrap();
