@@ -69,7 +69,7 @@ impl Job for Padding<'_> {
             (*input, *output) = (*input / lanes, *output / lanes);
         }
         let packs = written / lanes;
-        let most = (packs / chip.threads()).next_power_of_two().min(width / lanes).min(4);
+        let most = (packs / (4 * chip.threads())).next_power_of_two().min(width / lanes).min(4);
         let repeat = widest(packs, most);
 
         if let Some(kind) = self.gradient {
@@ -94,7 +94,7 @@ impl Job for Padding<'_> {
         program.table("PadAxis", "AXES", axes.into_iter().map(Indices));
         program.code(include_str!("kernels/pad.cu"));
         let entry = if self.gradient.is_some() { "pad_grad" } else { "pad" };
-        program.launches.push(Launch::of_threads(entry, packs / repeat, chip));
+        program.launches.push(Launch::of_threads(entry, packs / repeat));
         Ok(program)
     }
 }

@@ -125,15 +125,15 @@ impl Deal {
         let affordable = |len: usize| (len / chip.threads()).next_power_of_two();
         let width = kind.per_vector().min(8);
         let inner = axes.last().filter(|axis| is_unpooled(axis)).map_or(1, |axis| axis.input);
-        let lanes = widest(inner, width.min(affordable(written).max(4 / kind.size)));
+        let lanes = widest(inner, width.min(affordable(4 * written).max(4 / kind.size)));
 
-        let idle = (chip.threads() * lanes / outputs.max(1)).next_power_of_two();
+        let idle = (chip.threads() / 4 * lanes / outputs.max(1)).next_power_of_two();
         // A team also makes the reads of a long contiguous window neighbours.
         let along = axes.last().map_or(1, real_taps).next_power_of_two() / 2;
         let team =
             if taps < 32 { 1 } else { idle.max(along).min((taps / 8).next_power_of_two()).min(32) };
         let repeat = |len: usize, reads: usize| {
-            let most = (width.min(4) / lanes).min(affordable(len / lanes));
+            let most = (width.min(4) / lanes).min(affordable(len / lanes / 4));
             if reads <= 9 { widest(len / lanes, most) } else { 1 }
         };
         Self {
@@ -203,9 +203,8 @@ impl Job for Pool<'_> {
             include_str!("kernels/avg_pool.cu")
         });
 
-        let over_outputs =
-            |entry| Launch::of_threads(entry, outputs / lanes / repeats[0] * team, chip);
-        let over_inputs = |entry| Launch::of_threads(entry, inputs / lanes / repeats[1], chip);
+        let over_outputs = |entry| Launch::of_threads(entry, outputs / lanes / repeats[0] * team);
+        let over_inputs = |entry| Launch::of_threads(entry, inputs / lanes / repeats[1]);
         if outputs > 0 && self.pass != Pass::Forward && (saved || noted) {
             program.launches.push(over_outputs(if saved {
                 "check_argmax"

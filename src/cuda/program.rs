@@ -103,10 +103,9 @@ impl Launch {
         Self { entry, blocks, threads, shared: 0, resident: 1 }
     }
 
-    /// At least `threads` threads, in blocks that are small where there are few of them.
-    pub fn of_threads(entry: &'static str, threads: usize, chip: &Chip) -> Self {
-        let block = if threads >= chip.threads() { 256 } else { 64 };
-        Self::new(entry, threads.div_ceil(block), block)
+    /// At least `threads` threads that do not work together.
+    pub fn of_threads(entry: &'static str, threads: usize) -> Self {
+        Self { resident: 6, ..Self::new(entry, threads.div_ceil(128), 128) }
     }
 }
 

@@ -4,11 +4,14 @@ use std::vec::Vec;
 
 use super::nest::{Dim, Nest, W, X, Y, count};
 use super::program::Kinds;
+use crate::cuda::or_filler;
 use crate::cuda::program::{Chip, Launch, Program, unrolled};
-use crate::cuda::{or_filler, widest};
 
-/// Up to this many taps, one thread makes a whole sum.
+/// A sum of more taps than this is shared among threads. So is one of a tenth as many, if the
+/// outputs are too few to fill the chip.
 const SHORT_SUM: usize = 256;
+/// The registers that a thread may use.
+const REGISTERS: usize = 128;
 /// The most inputs along the axis that a thread's outputs and taps may lie over.
 const LONGEST_SPAN: usize = 64;
 const MOST_STAGED_BYTES: usize = 32 * 1024;
@@ -41,21 +44,30 @@ struct Tile {
 }
 
 impl Tile {
-    fn new(nest: &Nest, rows: Dim, taps: Dim, kinds: Kinds, chip: &Chip) -> Self {
+    fn new(nest: &Nest, [rows, taps]: [Dim; 2], is_long: bool, kinds: Kinds, chip: &Chip) -> Self {
         let vector = if nest.columns.size == 1 { kinds.element.per_vector().min(4) } else { 1 };
         let mut width = nest.width(&[nest.groups], X, vector);
         let fitting = |dim: Dim, most: usize| {
             balanced(dim.size, most.min(1 + LONGEST_SPAN / 2 / dim.moves.max(1)))
         };
         let (mut run, chunk) = (fitting(rows, 8), fitting(taps, 8));
-        if count(&nest.taps) <= SHORT_SUM {
-            // Reuse comes second to having enough threads.
-            while nest.lens[Y] / (run * width) < chip.threads() && run * width > 1 {
-                if run > 2 || width == 1 {
-                    run = balanced(rows.size, run.div_ceil(2));
-                } else {
-                    width /= 2;
-                }
+        // The inputs under a long chunk would fill the registers.
+        if run * rows.moves + chunk * taps.moves > 15 {
+            width = width.min(2);
+        }
+        // Reuse comes second to having enough threads.
+        let work = if is_long {
+            nest.lens[Y].saturating_mul(count(&nest.taps)) / chunk / 16
+        } else {
+            nest.lens[Y]
+        };
+        while work / (run * width) < chip.threads() / 4 && run * width > 1 {
+            if width == 1 && is_long {
+                break;
+            } else if width == 1 || run > 2 && !is_long {
+                run = balanced(rows.size, run.div_ceil(2));
+            } else {
+                width /= 2;
             }
         }
         Self { width, run, chunk }
@@ -73,12 +85,12 @@ impl Block {
     /// Neighbouring threads take the loops with the smallest steps through the input.
     fn new(loops: [&[Dim]; 3], is_long: bool, total: usize, chip: &Chip) -> Self {
         let counts = loops.map(count);
-        let threads = if is_long {
-            256
-        } else if total >= 2 * chip.threads() {
-            128
-        } else {
-            64
+        // A small job takes large blocks that each make whole sums, which spares it a second launch.
+        let is_small = total.saturating_mul(counts[2]) <= chip.threads();
+        let threads = match (is_long, is_small) {
+            (true, true) => 512,
+            (true, false) => 256,
+            (false, _) => 128,
         };
         let mut order = [0, 1, 2];
         order.sort_by_key(|&at| (counts[at] == 1, loops[at][0].steps[X].unsigned_abs(), 2 - at));
@@ -88,14 +100,18 @@ impl Block {
             sizes[0] =
                 (8..=16).find(|lanes| counts[0] % lanes == 0).unwrap_or(balanced(counts[0], 16));
         }
-        let most_rows = if is_long && total < chip.threads() { 8 } else { threads / sizes[0] };
+        let most_rows = match (is_long, is_small) {
+            (true, true) => 1,
+            (true, false) if total < chip.threads() => 8,
+            _ => threads / sizes[0],
+        };
         sizes[1] = balanced(counts[1], most_rows);
         if is_long {
             if order[0] == 2 {
                 sizes[1] = sizes[1].min(threads / 32);
             }
             let room = (threads / (sizes[0] * sizes[1])).max(1);
-            sizes[2] = 1 << room.min(counts[2]).ilog2();
+            sizes[2] = 1 << room.min(counts[2].next_power_of_two()).ilog2();
         } else {
             sizes[0] = sizes[0].max(balanced(counts[0], threads / sizes[1]));
         }
@@ -110,9 +126,12 @@ impl Block {
 pub fn program(mut nest: Nest, kinds: Kinds, chip: &Chip) -> Program {
     let along = run_axis(&nest);
     let (rows, taps) = (on_axis(&nest.rows, along), on_axis(&nest.taps, along));
-    let Tile { width, run, chunk } = Tile::new(&nest, rows, taps, kinds, chip);
-    let [w_width, y_width] = [W, Y].map(|of| widest(nest.width(&[nest.groups], of, width), width));
-    let (is_long, depth) = (count(&nest.taps) > SHORT_SUM, count(&nest.taps));
+    let depth = count(&nest.taps);
+    let is_long =
+        depth > if nest.lens[Y] < chip.threads() / 8 { SHORT_SUM / 10 } else { SHORT_SUM };
+    let Tile { width, run, chunk } = Tile::new(&nest, [rows, taps], is_long, kinds, chip);
+    let [w_width, y_width] = [W, Y].map(|of| nest.width(&[nest.groups], of, width));
+
     for (dims, unit) in [(&mut nest.rows, run), (&mut nest.taps, chunk)] {
         dims.iter_mut().filter(|dim| dim.axis == Some(along)).for_each(|dim| *dim = dim.by(unit));
     }
@@ -128,7 +147,7 @@ pub fn program(mut nest: Nest, kinds: Kinds, chip: &Chip) -> Program {
     let threads = block_lanes * block_rows * slices;
     let blocks = lane_count.div_ceil(block_lanes) * row_count.div_ceil(block_rows) * nest.phases();
     let wanted = if is_long { 2 * chip.threads() / (blocks * threads) } else { 1 };
-    let turns = tap_count.div_ceil(slices * wanted.max(1)).max(8 / chunk).max(1);
+    let turns = tap_count.div_ceil(slices * wanted.max(1)).max((24 / chunk).min(8));
     let splits = if is_long { tap_count.div_ceil(slices * turns) } else { 1 };
 
     // Weights that neighbouring threads would fetch from different cache lines go through shared memory.
@@ -140,7 +159,9 @@ pub fn program(mut nest: Nest, kinds: Kinds, chip: &Chip) -> Program {
         scattered && !is_long && !unweighted && depth > 1 && staged_bytes <= MOST_STAGED_BYTES;
 
     let mut program = kinds.program(&nest, splits);
-    program.table("Dim", "LANES", &lanes);
+    for (name, dims) in [("LANES", &lanes), ("ROWS", &nest.rows), ("TAPS", &nest.taps)] {
+        program.table("Dim", name, dims);
+    }
     program.flags(&[("STAGED", staged), ("UNWEIGHTED", unweighted)]);
     let moves = |dim: Dim, count: usize| if count > 1 { dim.moves } else { 0 };
     program.ints(&[
@@ -159,7 +180,10 @@ pub fn program(mut nest: Nest, kinds: Kinds, chip: &Chip) -> Program {
         ("ROWS_APART", apart[1]),
         ("SLICES_APART", apart[2]),
         ("STAGE_PITCH", pitch),
-        ("UNROLLED", if is_long { 8 / chunk } else { unrolled(tap_count * chunk).div_ceil(chunk) }),
+        (
+            "UNROLLED",
+            if is_long { (16 / chunk).min(8) } else { unrolled(tap_count * chunk).div_ceil(chunk) },
+        ),
     ]);
     program.indices(&[
         ("LANE_COUNT", lane_count),
@@ -172,7 +196,12 @@ pub fn program(mut nest: Nest, kinds: Kinds, chip: &Chip) -> Program {
         (false, 1) => 0,
         (false, _) => threads * run * width * sum,
     };
-    program.launches.push(Launch { shared, ..Launch::new("depthwise", blocks * splits, threads) });
+    let resident = (64 * 1024 / REGISTERS / threads.next_multiple_of(32)).min(16);
+    program.launches.push(Launch {
+        shared,
+        resident,
+        ..Launch::new("depthwise", blocks * splits, threads)
+    });
     kinds.combine(&mut program, nest.lens[Y], splits, chip);
     program
 }

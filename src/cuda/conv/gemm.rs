@@ -3,7 +3,7 @@
 use std::format;
 use std::vec::Vec;
 
-use super::nest::{Dim, Nest, W, X, Y};
+use super::nest::{Dim, Nest, W, X, Y, count};
 use super::program::Kinds;
 use super::tiling::{Problem, Tiling};
 use crate::cuda::program::{Chip, Kind, Launch, Program};
@@ -28,7 +28,7 @@ impl Access {
                     offset.wrapping_add(dim.steps[of].wrapping_mul(index as isize))
                 })
             };
-            let turns = super::nest::count(dims).min(32);
+            let turns = count(dims).min(32);
             let mut sectors: Vec<_> =
                 (0..turns).map(|turn| offset(turn).div_euclid((32 / kind.size) as isize)).collect();
             sectors.sort_unstable();
@@ -102,6 +102,14 @@ pub fn program(nest: &Nest, kinds: Kinds, chip: &Chip) -> Program {
     let inner = if problem.y.is_first { rows } else { columns };
 
     let mut program = kinds.program(nest, splits);
+    for (name, dims, of) in [
+        ("X_ROWS", &nest.rows, X),
+        ("X_TAPS", &nest.taps, X),
+        ("W_TAPS", &nest.taps, W),
+        ("Y_ROWS", &nest.rows, Y),
+    ] {
+        program.table("Dim", name, nest.joined(dims, of));
+    }
     program.flags(&[
         ("TENSOR_CORES", tiling.tensor_cores),
         ("ASYNC", chip.is_ampere()),
@@ -117,7 +125,7 @@ pub fn program(nest: &Nest, kinds: Kinds, chip: &Chip) -> Program {
         ("LANES_M", tiling.lanes_m),
         ("STAGES", tiling.stages),
         ("Y_WIDTH", problem.y.width.min(inner)),
-        ("SUM_PITCH", inner + Tiling::SUM_PADDING),
+        ("SUM_PITCH", inner + problem.sum_padding(&tiling)),
     ]);
     let [x, w] = problem.copies(&tiling);
     x.declare("COPY_X", &mut program);

@@ -252,46 +252,63 @@ impl Nest {
         (0..self.windows.len()).filter(|&axis| self.is_checked(axis)).count()
     }
 
-    /// The magnitude of the largest offset or position.
+    /// The magnitude of the largest offset or position, in the padding too.
     pub fn largest(&self) -> u128 {
-        let positions = (0..self.windows.len()).flat_map(|axis| self.extremes(axis));
-        positions.map(i128::unsigned_abs).chain(self.lens.map(|len| len as u128)).max().unwrap_or(0)
+        let farthest = |(axis, window): (usize, &Window)| {
+            let [first, last] = self.extremes(axis);
+            (first.unsigned_abs() + last.unsigned_abs()).saturating_mul(window.step.max(1) as u128)
+        };
+        let padded = self.windows.iter().enumerate().map(farthest).fold(0, u128::saturating_add);
+        self.lens.into_iter().map(|len| len as u128).fold(padded, u128::max)
+    }
+
+    /// Whether the tensor `of` can take no notice of an axis but for its steps.
+    fn is_plain(&self, axis: usize, of: usize) -> bool {
+        let window = &self.windows[axis];
+        if of == X { !self.is_checked(axis) && window.is_even() } else { window.phases.len() == 1 }
+    }
+
+    /// `dims` as the tensor `of` sees them, with each loop that carries on from the last joined to it.
+    pub fn joined(&self, dims: &[Dim], of: usize) -> Vec<Dim> {
+        let mut joined = Vec::<Dim>::new();
+        for &dim in dims {
+            let dim = Dim { axis: dim.axis.filter(|&axis| !self.is_plain(axis, of)), ..dim };
+            match joined.last_mut() {
+                Some(last)
+                    if last.axis.or(dim.axis).is_none()
+                        && last.steps[of].checked_mul(last.size as isize)
+                            == Some(dim.steps[of]) =>
+                {
+                    last.size *= dim.size;
+                }
+                _ => joined.push(dim),
+            }
+        }
+        joined
     }
 
     /// How many turns of `dims`, up to `most`, always make one aligned access to the tensor `of`.
     pub fn width(&self, dims: &[Dim], of: usize, most: usize) -> usize {
-        let whole = |axis: usize| match of {
-            X => !self.is_checked(axis) && self.windows[axis].is_even(),
-            _ => self.windows[axis].phases.len() == 1,
-        };
-        let mut run = 1;
-        let mut joins = |dim: &&Dim| {
-            let joins = dim.steps[of] == run as isize && dim.axis.is_none_or(whole);
-            run *= if joins { dim.size } else { 1 };
-            joins
-        };
-        let inner = dims.iter().take_while(&mut joins).filter(|dim| dim.size > 1).count();
+        let inner = self.joined(dims, of)[0];
+        if inner.steps[of] != 1 || inner.axis.is_some() {
+            return 1;
+        }
         // Every other loop, and every phase, must keep the alignment.
-        let all = self.rows.iter().chain(&self.taps).chain([&self.groups, &self.columns]);
-        let steps = all.filter(|dim| dim.size > 1 || dim.unit > 1).map(|dim| dim.steps[of]);
-        let width = widest(run, most);
-        let own = |width: usize| {
-            dims.iter().take(inner).filter(|dim| dim.steps[of] % width as isize != 0).count()
-        };
+        let lists = [&self.rows[..], &self.taps, &[self.groups], &[self.columns]];
+        let all = lists.into_iter().flat_map(|dims| self.joined(dims, of));
+        let mut steps: Vec<_> = all.filter(|dim| dim.size > 1).map(|dim| dim.steps[of]).collect();
+        if let Some(own) = steps.iter().position(|&step| step == 1) {
+            steps.swap_remove(own);
+        }
         let phases = self.windows.iter().flat_map(|window| &window.phases);
-        let offsets = steps.chain(phases.map(|phase| phase.offsets[of]));
-        let fits = |&width: &usize| {
-            offsets.clone().filter(|offset| offset % width as isize != 0).count() == own(width)
-        };
-        (0..=width.ilog2()).rev().map(|bits| 1 << bits).find(fits).unwrap_or(1)
+        let offsets = steps.into_iter().chain(phases.map(|phase| phase.offsets[of]));
+        offsets.fold(widest(inner.size, most), |width, offset| widest(offset as usize, width))
     }
 
     /// Writes the constants that `nest.cu` walks.
     pub fn declare(&self, program: &mut Program) {
         program.table("Dim", "GROUPS", [self.groups]);
-        program.table("Dim", "ROWS", &self.rows);
         program.table("Dim", "COLUMNS", [self.columns]);
-        program.table("Dim", "TAPS", &self.taps);
         let mut first = 0;
         let windows = self.windows.iter().enumerate().map(|(axis, window)| {
             let numbers = Indices([window.input, window.step as usize, first, window.phases.len()]);

@@ -46,7 +46,11 @@ impl Kinds {
         let width = widest(len, if len * splits >= 16 * chip.threads() { 4 } else { 1 });
         let idle = (2 * chip.threads() * width / len).next_power_of_two();
         let combiners = idle.min((splits / 4).next_power_of_two()).min(32);
-        program.ints(&[("COMBINERS", combiners), ("COMBINE_WIDTH", width)]);
+        program.ints(&[
+            ("COMBINE_THREADS", THREADS),
+            ("COMBINERS", combiners),
+            ("COMBINE_WIDTH", width),
+        ]);
         program.code(include_str!("../kernels/combine.cu"));
         let blocks = (len / width).div_ceil(THREADS / combiners);
         let shared = THREADS * width * self.sum().size;
@@ -94,6 +98,7 @@ fn convolve(nest: Nest, kinds: Kinds, chip: &Chip) -> Program {
 
 fn check_sums(nest: &Nest, kinds: Kinds) -> Program {
     let mut program = kinds.program(nest, 1);
+    program.table("Dim", "TAPS", &nest.taps);
     program.code(include_str!("../kernels/overflow.cu"));
     program.launches.push(Launch::new("check_sums", nest.lens[Y], 32));
     program

@@ -34,9 +34,6 @@ pub struct Tiling {
 }
 
 impl Tiling {
-    /// Added to each line of the tile of sums, against conflicts between banks.
-    pub const SUM_PADDING: usize = 4;
-
     pub fn threads(&self) -> usize {
         32 * self.warps.iter().product::<usize>()
     }
@@ -62,10 +59,15 @@ impl Problem<'_> {
         [x, Copy::new(self.w, self.kinds.weight, tiling.tile[1], tiling)]
     }
 
+    /// What is added to each line of the tile of sums, against conflicts between banks.
+    pub fn sum_padding(&self, tiling: &Tiling) -> usize {
+        if !self.y.is_first && (tiling.tensor_cores || tiling.lanes_m == 4) { 8 } else { 4 }
+    }
+
     pub fn shared_memory(&self, tiling: &Tiling) -> usize {
         let ([x, w], [rows, columns]) = (self.copies(tiling), tiling.tile);
         let outer = if self.y.is_first { columns } else { rows };
-        let sums = (rows * columns + outer * Tiling::SUM_PADDING) * tiling.warps[2];
+        let sums = (rows * columns + outer * self.sum_padding(tiling)) * tiling.warps[2];
         (tiling.stages * (x.bytes + w.bytes)).max(sums * self.kinds.sum().size)
     }
 
@@ -83,7 +85,13 @@ impl Problem<'_> {
             true => (rows + columns) / 2,
             false => 4 * (rows / tiling.lanes_m + columns * tiling.lanes_m / 32),
         };
-        24 + sums + factors + x.turns[1] * (1 + self.nest.checked_axes()) + w.turns[1]
+        let held = |copy: &Copy, kind: Kind| {
+            let bytes = copy.width * kind.size;
+            let direct = self.chip.is_ampere() && bytes >= 4;
+            if direct { 0 } else { copy.turns[0] * copy.turns[1] * bytes.div_ceil(4) }
+        };
+        let places = x.turns[1] * (2 + self.nest.checked_axes()) + 2 * w.turns[1];
+        20 + sums + factors + places + held(&x, self.kinds.element) + held(&w, self.kinds.weight)
     }
 
     /// How many blocks a multiprocessor holds at once.
@@ -110,10 +118,17 @@ impl Problem<'_> {
         for (&[rows, columns, lanes_m], warps) in
             shapes.iter().flat_map(|shape| arrangements.clone().map(move |warps| (shape, warps)))
         {
-            for depth in [1, 2, 4].map(|steps| steps * least_depth * warps[2]) {
+            for (steps, stages) in
+                [1, 2, 4, 8].into_iter().flat_map(|steps| [(steps, 2), (steps, 3)])
+            {
+                let depth = steps * least_depth * warps[2];
                 let tile = [rows * warps[0], columns * warps[1]];
                 let turns = count(&self.nest.taps).div_ceil(depth);
-                let stages = if self.chip.is_ampere() && turns > 2 { 3 } else { 2 };
+                let too_deep =
+                    steps > 1 && depth / 2 >= count(&self.nest.taps) || steps > 4 && !tensor_cores;
+                if too_deep || stages > 2 && (turns < 2 || !self.chip.is_ampere()) {
+                    continue;
+                }
                 let whole = Tiling { tensor_cores, tile, depth, warps, lanes_m, stages, splits: 1 };
                 if self.shared_memory(&whole) > self.chip.shared_memory
                     || self.registers(&whole) > 240

@@ -5,6 +5,7 @@
 template <class A, class B> constexpr bool SAME = false;
 template <class A> constexpr bool SAME<A, A> = true;
 
+// Where a value is NaN, `least` gives its second argument and `most` its first.
 template <class V> DEVICE constexpr V least(V a, V b) { return a < b ? a : b; }
 template <class V> DEVICE constexpr V most(V a, V b) { return a < b ? b : a; }
 template <class V> DEVICE constexpr V divide_up(V a, V b) { return (a + b - 1) / b; }
@@ -77,6 +78,11 @@ template <int N, class E> DEVICE Pack<E, N> load(const E* tensor, Index offset, 
         if (real) words.at[i] = __ldg((const typename W::Word*)(tensor + offset) + i);
     }
     return bits_of<Pack<E, N>>(words);
+}
+
+// An offset that may be negative. Constants that are added to the result fold into a load's address.
+template <class E> DEVICE const E* advance(const E* tensor, Index offset) {
+    return tensor + (sizeof(Index) == 4 ? (i64)(i32)offset : (i64)offset);
 }
 
 // Reads shared memory, or global memory that this launch writes.

@@ -7,11 +7,11 @@
 constexpr int THREADS = BLOCK_LANES * BLOCK_ROWS * SLICES, SPAN = (RUN - 1) * RUN_MOVES + (CHUNK - 1) * CHUNK_MOVES + 1;
 
 // The weights of `WIDTH` channels at one tap.
-DEVICE Pack<Sum, WIDTH> load_weights(const Args& args, Index offset, bool real) {
+DEVICE Pack<Sum, WIDTH> load_weights(const Weight* first_lane, bool real) {
     if constexpr (UNWEIGHTED) return splat<WIDTH>((Sum)1);
     Pack<Sum, WIDTH> weights;
     UNROLL for (int first = 0; first < WIDTH; first += W_WIDTH) {
-        const auto pack = load<W_WIDTH>(args.w, offset + first * LANES[0].w, real);
+        const auto pack = load<W_WIDTH>(advance(first_lane, first * LANES[0].w), 0, real);
         UNROLL for (int i = 0; i < W_WIDTH; i++) weights[first + i] = widen<Sum>(pack[i]);
     }
     return weights;
@@ -47,6 +47,10 @@ DEVICE void depthwise(const Args& args) {
     const u32 own_lane = threadIdx.x / LANES_APART % BLOCK_LANES, slice = threadIdx.x / SLICES_APART % SLICES;
     const Index lane = first_lane + own_lane, number = first_row + threadIdx.x / ROWS_APART % BLOCK_ROWS;
     const Place row = walk(ROWS, least(number, ROW_COUNT - 1), walk(LANES, least(lane, LANE_COUNT - 1), origin.place));
+    const T* x = advance(args.x, row.x);
+    const Weight* w = advance(args.w, row.w);
+    Ending<Y_WIDTH> endings[WIDTH / Y_WIDTH];
+    UNROLL for (int i = 0; i < WIDTH; i += Y_WIDTH) endings[i / Y_WIDTH] = {args, row.y + i * LANES[0].y};
     if constexpr (STAGED) stage_weights(args, origin, first_lane);
 
     Pack<Sum, RUN * WIDTH> sums = {};
@@ -60,13 +64,13 @@ DEVICE void depthwise(const Args& args) {
         Pack<T, WIDTH> inputs[SPAN];
         UNROLL for (int i = 0; i < SPAN; i++) {
             const bool here = !WINDOWS[ALONG].checked || row.at[ALONG] + tap.at[ALONG] + i < WINDOWS[ALONG].input;
-            inputs[i] = load<WIDTH>(args.x, row.x + tap.x + i * WINDOWS[ALONG].x, real & here, padding(args));
+            inputs[i] = load<WIDTH>(advance(advance(x, tap.x), i * WINDOWS[ALONG].x), 0, real & here, padding(args));
         }
         UNROLL for (int t = 0; t < CHUNK; t++) {
             const bool counts = exists & is_tap(origin, tap, t);
             const Pack<Sum, WIDTH> weights =
                 STAGED ? read<WIDTH>((const Sum*)shared_memory() + (index * CHUNK + t) * STAGE_PITCH + own_lane * WIDTH)
-                       : load_weights(args, row.w + tap.w + t * CHUNK_W, counts);
+                       : load_weights(advance(advance(w, tap.w), t * CHUNK_W), counts);
             UNROLL for (int i = 0; i < RUN * WIDTH; i++) {
                 const T input = inputs[i / WIDTH * RUN_MOVES + t * CHUNK_MOVES][i % WIDTH];
                 if (counts) sums[i] = multiply_add(centred(args, input), weights[i % WIDTH], sums[i]);
@@ -74,12 +78,12 @@ DEVICE void depthwise(const Args& args) {
         }
     }
 
-    add_across<SLICES, SLICES_APART>(sums, slice);
+    add_across<THREADS, SLICES, SLICES_APART>(sums, slice);
     if (slice > 0 || lane >= LANE_COUNT || number >= ROW_COUNT || !within(row, origin.outputs)) return;
     UNROLL for (int first = 0; first < RUN * WIDTH; first += Y_WIDTH) {
         if (row.index[ALONG] + first / WIDTH >= origin.outputs[ALONG]) return;
         Pack<Sum, Y_WIDTH> pack;
         UNROLL for (int i = 0; i < Y_WIDTH; i++) pack[i] = sums[first + i];
-        emit(args, split, row.y + first / WIDTH * RUN_Y + first % WIDTH * LANES[0].y, pack);
+        endings[first % WIDTH / Y_WIDTH].emit(args, split, row.y + first / WIDTH * RUN_Y + first % WIDTH * LANES[0].y, pack);
     }
 }

@@ -18,49 +18,57 @@ template <class E, int LINES, bool INPUT> struct Operand {
     static constexpr int ACROSS_K = COPY.across_k, ACROSS_LINES = THREADS / ACROSS_K;
     static constexpr int K_TURNS = BK / K_WIDTH / ACROSS_K, LINE_TURNS = divide_up(LINES / LINE_WIDTH, ACROSS_LINES);
 
+    // A copy that is too narrow or too early for `cp.async` is held in registers while the warp multiplies.
+    static constexpr int BYTES = WIDTH * sizeof(E);
+    static constexpr bool DIRECT = ASYNC && BYTES >= 4 && (ALIGNED || WIDTH == 1);
+
     E* tiles;
     int first_k, first_line;
     Place lines[LINE_TURNS];
+    const E* starts[LINE_TURNS];
+    Pack<E, WIDTH> held[K_TURNS][LINE_TURNS];
 
     static DEVICE int offset(int line, int k) { return K_MAJOR ? line * PITCH + k : k * PITCH + line; }
 
     // A line past the end repeats the last one, and its sums are dropped.
-    template <int N> DEVICE Operand(void* memory, const Dim (&dims)[N], Index start, Index count, const Place& origin) {
-        tiles = (E*)memory;
+    DEVICE Operand(void* memory, const E* tensor, Index start, const Place& origin) : tiles((E*)memory) {
         first_k = (K_FASTEST ? threadIdx.x % ACROSS_K : threadIdx.x / ACROSS_LINES) * K_WIDTH;
         first_line = (K_FASTEST ? threadIdx.x / ACROSS_K : threadIdx.x % ACROSS_LINES) * LINE_WIDTH;
         UNROLL for (int i = 0; i < LINE_TURNS; i++) {
-            const Index line = start + first_line + i * ACROSS_LINES * LINE_WIDTH;
-            lines[i] = walk(dims, least<Index>(line, count - LINE_WIDTH), origin);
+            const Index end = INPUT ? ROW_COUNT : COLUMN_COUNT;
+            const Index line = least<Index>(start + first_line + i * ACROSS_LINES * LINE_WIDTH, end - LINE_WIDTH);
+            lines[i] = INPUT ? walk(X_ROWS, line, origin) : walk(COLUMNS, line, origin);
+            starts[i] = advance(tensor, INPUT ? lines[i].x : lines[i].w);
         }
     }
 
-    DEVICE void fetch(int stage, const E* tensor, Index start, Index depth, const Origin& origin, E fill) const {
-        constexpr int BYTES = WIDTH * sizeof(E);
-        constexpr bool DIRECT = ASYNC && BYTES >= 4 && (ALIGNED || WIDTH == 1);
-        Pack<E, WIDTH> held[K_TURNS][LINE_TURNS];
-        const auto each = [&](auto step) {
-            UNROLL for (int j = 0; j < K_TURNS; j++) {
-                const int k = first_k + j * ACROSS_K * K_WIDTH;
-                const Place tap = walk(TAPS, start + k, {}, origin.taps);
-                UNROLL for (int i = 0; i < LINE_TURNS; i++) {
-                    const int line = first_line + i * ACROSS_LINES * LINE_WIDTH;
-                    if (ACROSS_LINES * LINE_WIDTH > LINES && line >= LINES) continue;
-                    const bool real = (start + k < depth) & (!INPUT || inside(lines[i], tap));
-                    const Index from = INPUT ? lines[i].x + tap.x : lines[i].w + tap.w;
-                    step(tiles + stage * LEN + offset(line, k), from, real, held[j][i]);
-                }
-            }
-        };
-        if constexpr (DIRECT) {
-            each([&](E* to, Index from, bool real, auto&) {
-                if (QUANTIZED && INPUT && !real) store<true>(to, splat<WIDTH>(fill));
-                else copy_async<DIRECT ? BYTES : 4>(to, tensor + from, real);
-            });
-        } else {
-            each([&](E*, Index from, bool real, auto& pack) { pack = load<WIDTH>(tensor, from, real, fill); });
-            each([&](E* to, Index, bool, auto& pack) { store<true>(to, pack); });
+    // Visits this thread's copies at its `j`th tap, with their places in a stage.
+    template <class Visit> DEVICE void each_line(int stage, int j, Visit visit) {
+        UNROLL for (int i = 0; i < LINE_TURNS; i++) {
+            const int line = first_line + i * ACROSS_LINES * LINE_WIDTH;
+            if (ACROSS_LINES * LINE_WIDTH > LINES && line >= LINES) continue;
+            visit(i, tiles + stage * LEN + offset(line, first_k + j * ACROSS_K * K_WIDTH));
         }
+    }
+
+    // Starts to copy the taps from `start` on. Past `depth`, and in the padding, it writes `fill`.
+    DEVICE void fetch(int stage, Index start, Index depth, const Origin& origin, E fill) {
+        UNROLL for (int j = 0; j < K_TURNS; j++) {
+            const Index k = start + first_k + j * ACROSS_K * K_WIDTH;
+            const Place tap = INPUT ? walk(X_TAPS, k, {}, origin.taps) : walk(W_TAPS, k, {}, origin.taps);
+            each_line(stage, j, [&](int i, E* to) {
+                const bool real = (FEATURES % BK == 0 || k < depth) & (!INPUT || inside(lines[i], tap));
+                const E* from = advance(starts[i], INPUT ? tap.x : tap.w);
+                if constexpr (!DIRECT) held[j][i] = load<WIDTH>(from, 0, real, fill);
+                else if (QUANTIZED && INPUT && !real) store<true>(to, splat<WIDTH>(fill));
+                else copy_async<DIRECT ? BYTES : 4>(to, from, real);
+            });
+        }
+    }
+
+    DEVICE void land(int stage) {
+        if constexpr (DIRECT) return;
+        UNROLL for (int j = 0; j < K_TURNS; j++) each_line(stage, j, [&](int i, E* to) { store<true>(to, held[j][i]); });
     }
 };
 
@@ -77,6 +85,10 @@ template <class A, class B> struct Lanes {
     static constexpr int DEPTH = BYTES ? 16 : sizeof(T) == 8 ? 2 : 4;
 
     Sum sums[TM][TN] = {}, excess[TN] = {};
+
+    // Each four lanes make a square, which lets a wide read of either operand serve two of them at once.
+    static DEVICE int lane_m(int lane) { return LANES_N == 1 ? lane : lane / (2 * LANES_N) * 2 + lane / 2 % 2; }
+    static DEVICE int lane_n(int lane) { return LANES_N == 1 ? 0 : lane % (2 * LANES_N) / 4 * 2 + lane % 2; }
 
     // A lane's lines are dealt so that each read of shared memory is wide and free of conflicts.
     template <class O, int COUNT> static constexpr int RUN = O::K_MAJOR ? 1 : least(COUNT, DEPTH);
@@ -104,8 +116,8 @@ template <class A, class B> struct Lanes {
         UNROLL for (int start = 0; start < WARP_K; start += DEPTH) {
             Pack<typename A::Element, DEPTH> a[TM];
             Pack<typename B::Element, DEPTH> b[TN];
-            gather<A, LANES_M>(a, rows + A::offset(0, start), lane / LANES_N);
-            gather<B, LANES_N>(b, columns + B::offset(0, start), lane % LANES_N);
+            gather<A, LANES_M>(a, rows + A::offset(0, start), lane_m(lane));
+            gather<B, LANES_N>(b, columns + B::offset(0, start), lane_n(lane));
             UNROLL for (int k = 0; k < (BYTES ? 4 : DEPTH); k++) {
                 UNROLL for (int j = 0; j < TN; j++) {
                     if constexpr (BYTES) {
@@ -127,7 +139,7 @@ template <class A, class B> struct Lanes {
     template <class Visit> DEVICE void each(int lane, Visit visit) const {
         UNROLL for (int i = 0; i < TM; i++) {
             UNROLL for (int j = 0; j < TN; j++) {
-                visit(line<A, TM, LANES_M>(lane / LANES_N, i), line<B, TN, LANES_N>(lane % LANES_N, j), sums[i][j] - excess[j]);
+                visit(line<A, TM, LANES_M>(lane_m(lane), i), line<B, TN, LANES_N>(lane_n(lane), j), sums[i][j] - excess[j]);
             }
         }
     }
@@ -140,14 +152,18 @@ template <class A, class B> struct Matrices {
 
     Sum sums[TM][TN][4] = {}, excess[TN][4] = {};
 
-    // 16 lines by `DEPTH` taps, in quarters: the lines change first.
-    template <class O> static DEVICE void gather(u32 (&to)[4], const E* tile, int lane) {
+    // 16 lines by `DEPTH` taps, in quarters. For `ROWS` the lines change first, and else the taps.
+    template <class O, bool ROWS> static DEVICE void gather(u32 (&to)[4], const E* tile, int lane) {
+        const auto at = [&](int quarter, int line, int k) {
+            const int lines = ROWS ? quarter % 2 : quarter / 2, taps = ROWS ? quarter / 2 : quarter % 2;
+            return tile + O::offset(8 * lines + line, DEPTH / 2 * taps + k);
+        };
         if constexpr (O::K_MAJOR) {
-            load_matrices<false>(to, tile + O::offset(lane % 16, lane / 16 * DEPTH / 2));
+            load_matrices<false>(to, at(lane / 8, lane % 8, 0));
         } else if constexpr (sizeof(E) == 2) {
-            load_matrices<true>(to, tile + O::offset(lane & 8, lane / 16 * 8 + lane % 8));
+            load_matrices<true>(to, at(lane / 8, 0, lane % 8));
         } else {
-            UNROLL for (int q = 0; q < 4; q++) to[q] = bits_of<u32>(tile[O::offset(q % 2 * 8 + lane / 4, q / 2 * 4 + lane % 4)]);
+            UNROLL for (int quarter = 0; quarter < 4; quarter++) to[quarter] = bits_of<u32>(*at(quarter, lane / 4, lane % 4));
         }
     }
 
@@ -155,11 +171,11 @@ template <class A, class B> struct Matrices {
         const u32 zero = zero_points(args), zeros[4] = {zero, zero, zero, zero};
         UNROLL for (int start = 0; start < WARP_K; start += DEPTH) {
             u32 a[TM][4], b[4];
-            UNROLL for (int i = 0; i < TM; i++) gather<A>(a[i], rows + A::offset(16 * i, start), lane);
+            UNROLL for (int i = 0; i < TM; i++) gather<A, true>(a[i], rows + A::offset(16 * i, start), lane);
             UNROLL for (int j = 0; j < TN; j++) {
-                if (j % 2 == 0) gather<B>(b, columns + B::offset(8 * j, start), lane);
-                UNROLL for (int i = 0; i < TM; i++) multiply_matrices(E{}, sums[i][j], a[i], b[j % 2], b[j % 2 + 2]);
-                if (QUANTIZED) multiply_matrices(E{}, excess[j], zeros, b[j % 2], b[j % 2 + 2]);
+                if (j % 2 == 0) gather<B, false>(b, columns + B::offset(8 * j, start), lane);
+                UNROLL for (int i = 0; i < TM; i++) multiply_matrices(E{}, sums[i][j], a[i], b[j % 2 * 2], b[j % 2 * 2 + 1]);
+                if (QUANTIZED) multiply_matrices(E{}, excess[j], zeros, b[j % 2 * 2], b[j % 2 * 2 + 1]);
             }
         }
     }
@@ -181,13 +197,18 @@ template <> struct Cores<true> { typedef Matrices<Inputs, Weights> Warp; };
 // The tile of sums has `OUTER` lines of `INNER` sums that are neighbours in the output.
 constexpr int INNER = ROWS_INNER ? BM : BN, OUTER = ROWS_INNER ? BN : BM;
 
-DEVICE void write_tile(const Args& args, const Origin& origin, Index split, Index first_row, Index first_column) {
-    constexpr int PACKS = INNER / Y_WIDTH;
-#pragma unroll 4
+constexpr int PACKS = INNER / Y_WIDTH;
+// Whether a thread writes the same columns on every turn.
+constexpr bool KEEPS_COLUMNS = !ROWS_INNER && PACKS <= THREADS;
+
+DEVICE void write_tile(const Args& args, const Origin& origin, Index split, Index first_row, Index first_column,
+                       const Ending<Y_WIDTH>& kept) {
+#pragma unroll 8
     for (int turn = 0; turn < divide_up(OUTER * PACKS, THREADS); turn++) {
-        const u32 pack = turn * THREADS + threadIdx.x, inner = pack % PACKS * Y_WIDTH, outer = pack / PACKS;
+        const u32 pack = turn * THREADS + threadIdx.x, inner = (KEEPS_COLUMNS ? threadIdx.x : pack) % PACKS * Y_WIDTH;
+        const u32 outer = KEEPS_COLUMNS ? turn * (THREADS / PACKS) + threadIdx.x / PACKS : pack / PACKS;
         const Index row = first_row + (ROWS_INNER ? inner : outer), column = first_column + (ROWS_INNER ? outer : inner);
-        const Place place = walk(COLUMNS, column, walk(ROWS, row, origin.place));
+        const Place place = walk(COLUMNS, column, walk(Y_ROWS, row, origin.place));
         if (outer >= OUTER || row >= ROW_COUNT || column >= COLUMN_COUNT || !within(place, origin.outputs)) continue;
         const Sum* from = (const Sum*)shared_memory() + outer * SUM_PITCH + inner;
         Pack<Sum, Y_WIDTH> sums = read<Y_WIDTH>(from);
@@ -195,7 +216,7 @@ DEVICE void write_tile(const Args& args, const Origin& origin, Index split, Inde
             const Pack<Sum, Y_WIDTH> more = read<Y_WIDTH>(from + slice * OUTER * SUM_PITCH);
             UNROLL for (int i = 0; i < Y_WIDTH; i++) sums[i] += more[i];
         }
-        emit(args, split, place.y, sums);
+        (KEEPS_COLUMNS ? kept : Ending<Y_WIDTH>(args, place.y)).emit(args, split, place.y, sums);
     }
 }
 
@@ -212,36 +233,40 @@ DEVICE void gemm(const Args& args) {
     const Index all = divide_up<Index>(depth, BK), share = divide_up<Index>(all, SPLITS);
     const Index first = split * share, tiles = SPLITS > 1 ? least(share, all - least(first, all)) : all;
 
-    const Inputs inputs(shared_memory(), ROWS, first_row, ROW_COUNT, origin.place);
-    const Weights weights(inputs.tiles + STAGES * Inputs::LEN, COLUMNS, first_column, COLUMN_COUNT, origin.place);
-    const auto fetch = [&](Index tile, int stage) {
+    Inputs inputs(shared_memory(), args.x, first_row, origin.place);
+    Weights weights(inputs.tiles + STAGES * Inputs::LEN, args.w, first_column, origin.place);
+    const auto fetch = [&](Index tile, int stage, auto meanwhile) {
         if (tile < tiles) {
-            inputs.fetch(stage, args.x, (first + tile) * BK, depth, origin, padding(args));
-            weights.fetch(stage, args.w, (first + tile) * BK, depth, origin, Weight{});
+            inputs.fetch(stage, (first + tile) * BK, depth, origin, padding(args));
+            weights.fetch(stage, (first + tile) * BK, depth, origin, Weight{});
         }
         if constexpr (ASYNC) commit_copies();
+        meanwhile();
+        if (tile < tiles) inputs.land(stage), weights.land(stage);
     };
 
-    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, slice = warp / (WARPS_M * WARPS_N);
+    const u32 lane = threadIdx.x % 32, warp = threadIdx.x / 32, slice = warp / (WARPS_M * WARPS_N);
     const int row = warp / WARPS_N % WARPS_M * WARP_M, column = warp % WARPS_N * WARP_N;
     typename Cores<TENSOR_CORES>::Warp sums;
-    UNROLL for (int stage = 0; stage < STAGES - 1; stage++) fetch(stage, stage);
+    UNROLL for (int stage = 0; stage < STAGES - 1; stage++) fetch(stage, stage, [] {});
     int stage = 0;
 #pragma unroll 1
     for (Index tile = 0; tile < tiles; tile++) {
         if constexpr (ASYNC) await_copies<STAGES - 2>();
         __syncthreads();
-        fetch(tile + STAGES - 1, (stage ? stage : STAGES) - 1);
-        sums.add(args, inputs.tiles + stage * Inputs::LEN + Inputs::offset(row, slice * WARP_K),
-                 weights.tiles + stage * Weights::LEN + Weights::offset(column, slice * WARP_K), lane);
+        fetch(tile + STAGES - 1, (stage ? stage : STAGES) - 1, [&] {
+            sums.add(args, inputs.tiles + stage * Inputs::LEN + Inputs::offset(row, slice * WARP_K),
+                     weights.tiles + stage * Weights::LEN + Weights::offset(column, slice * WARP_K), lane);
+        });
         stage = stage + 1 < STAGES ? stage + 1 : 0;
     }
 
+    const Ending<Y_WIDTH> ending(args, walk(COLUMNS, first_column + threadIdx.x % PACKS * Y_WIDTH, origin.place).y);
     __syncthreads();
     sums.each(lane, [&](int i, int j, Sum sum) {
         const int inner = ROWS_INNER ? row + i : column + j, outer = ROWS_INNER ? column + j : row + i;
         ((Sum*)shared_memory())[(slice * OUTER + outer) * SUM_PITCH + inner] = sum;
     });
     __syncthreads();
-    write_tile(args, origin, split, first_row, first_column);
+    write_tile(args, origin, split, first_row, first_column, ending);
 }

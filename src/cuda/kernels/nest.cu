@@ -92,7 +92,13 @@ DEVICE i32 rescale(i32 sum, Scale scale) {
     return high < 0 ? -size : size;
 }
 
-// The same for `i16`.
+// The same where the shift is to the right, as it nearly always is. One addend makes both roundings.
+DEVICE i32 rescale_down(i32 sum, Scale scale) {
+    const i64 halves = (1ll << (30 - scale.shift)) + (sum < 0 ? -(1 << 30) : 1 << 30);
+    return (i32)(multiply_wide(sum, scale.multiplier, halves) >> 32) >> (-1 - scale.shift);
+}
+
+// The rounding for `i16`.
 DEVICE i32 rescale(i64 sum, Scale scale) {
     const i64 multiplier = least<i64>(((i64)scale.multiplier + (1 << 15)) >> 16, 0x7FFF);
     const int right = 15 - scale.shift;
@@ -103,6 +109,12 @@ DEVICE i32 rescale(i64 sum, Scale scale) {
     i64 scaled = high >> most(right - 24, 0);
     if (right < 24) scaled = (most(least(high, limit), -limit) * (1 << 24) + (low & 0xFFFFFF)) >> most(right, 0);
     return most(least(most(least(scaled, limit), -limit) * (1 << most(-right, 0)), limit), -limit);
+}
+
+// Out of line, as it is long and for `i8` rare.
+template <class S, int N> __device__ __noinline__ Pack<S, N> rescale_all(Pack<S, N> sums, Pack<Scale, N> scales) {
+    UNROLL for (int i = 0; i < N; i++) sums[i] = rescale(sums[i], scales[i]);
+    return sums;
 }
 
 // The entries of a per-channel table for `N` outputs from `offset` on.
@@ -116,43 +128,57 @@ template <int N, class E> DEVICE Pack<E, N> per_channel(const E* table, Index of
     return entries;
 }
 
-// Adds the bias, rescales and clamps, and writes neighbouring outputs.
-template <int N, class S> DEVICE void finish(const Args& args, Index offset, const Pack<S, N>& sums) {
-    Pack<T, N> outputs;
-    const Pack<Bias, N> bias = per_channel<N>(args.bias, offset);
-    if constexpr (SAME<S, i32> || SAME<S, i64>) {
-        if (args.gate && __ldg(&args.gate->kind)) return;
-        const Pack<Scale, N> scales = per_channel<N>(args.scales, offset);
-        UNROLL for (int i = 0; i < N; i++) {
-            const i32 value = rescale(sums[i] + widen<S>(bias[i]), scales[i]) + args.output_zero;
-            outputs[i] = narrow<T>((S)most(least(value, (i32)widen<S>(args.high)), (i32)widen<S>(args.low)));
-        }
-    } else {
-        const S low = widen<S>(args.low), high = widen<S>(args.high);
-        UNROLL for (int i = 0; i < N; i++) {
-            const S value = sums[i] + widen<S>(bias[i]);
-            outputs[i] = narrow<T>(value < low ? low : value > high ? high : value);
+// Turns sums into `N` neighbouring outputs, wherever they have the channels of those at `offset`.
+template <int N> struct Ending {
+    Pack<Bias, N> bias;
+    Pack<Scale, N> scales;
+    bool refused = false, down = SAME<T, i8>;
+
+    DEVICE Ending() {}
+    DEVICE Ending(const Args& args, Index offset) : bias(per_channel<N>(args.bias, offset)) {
+        if constexpr (QUANTIZED) {
+            scales = per_channel<N>(args.scales, offset);
+            refused = args.gate && __ldg(&args.gate->kind);
+            UNROLL for (int i = 0; i < N; i++) down &= scales[i].shift < 0;
         }
     }
-    store(args.y + offset, outputs);
-}
 
-// Hands on the sums of one split.
-template <int N> DEVICE void emit(const Args& args, Index split, Index offset, const Pack<Sum, N>& sums) {
-    if constexpr (SPLITS > 1) store<true>(args.partial + (u64)split * OUTPUT_LEN + offset, sums);
-    else finish(args, offset, sums);
-}
+    template <class S> DEVICE void finish(const Args& args, Index offset, Pack<S, N> sums) const {
+        UNROLL for (int i = 0; i < N; i++) sums[i] += widen<S>(bias[i]);
+        if constexpr (SAME<S, i32> || SAME<S, i64>) {
+            if (down) {
+                UNROLL for (int i = 0; i < N; i++) sums[i] = rescale_down(sums[i], scales[i]);
+            } else {
+                sums = rescale_all(sums, scales);
+            }
+            UNROLL for (int i = 0; i < N; i++) sums[i] += args.output_zero;
+        }
+        const S low = widen<S>(args.low), high = widen<S>(args.high);
+        Pack<T, N> outputs;
+        UNROLL for (int i = 0; i < N; i++) outputs[i] = narrow<T>(least(high, most(sums[i], low)));
+        if (!refused) store(args.y + offset, outputs);
+    }
 
-// Adds up the `sums` of `COUNT` threads that are `APART` apart, as a tree, into those of the `rank` 0.
-template <int COUNT, int APART, int N> DEVICE void add_across(Pack<Sum, N>& sums, int rank) {
+    // Hands on the sums of one split.
+    DEVICE void emit(const Args& args, Index split, Index offset, const Pack<Sum, N>& sums) const {
+        if constexpr (SPLITS > 1) store<true>(args.partial + (u64)split * OUTPUT_LEN + offset, sums);
+        else finish(args, offset, sums);
+    }
+};
+
+// Adds up the `sums` of `COUNT` of a block's `THREADS` that are `APART` apart, as a tree, into those of `rank` 0.
+template <int THREADS, int COUNT, int APART, int N> DEVICE void add_across(Pack<Sum, N>& sums, int rank) {
     Sum* own = (Sum*)shared_memory() + threadIdx.x;
-    UNROLL for (int half = COUNT / 2; half > 0; half /= 2) {
-        if (half <= rank && rank < 2 * half) {
-            UNROLL for (int i = 0; i < N; i++) own[i * blockDim.x] = sums[i];
+    // Each round, a group of threads takes in the sums of up to seven others.
+    UNROLL for (int count = COUNT; count > 1; count = divide_up(count, 8)) {
+        const int left = divide_up(count, 8);
+        if (left <= rank && rank < count) {
+            UNROLL for (int i = 0; i < N; i++) own[i * THREADS] = sums[i];
         }
         __syncthreads();
-        if (rank < half) {
-            UNROLL for (int i = 0; i < N; i++) sums[i] += own[i * blockDim.x + half * APART];
+        if (rank >= left) continue;
+        UNROLL for (int other = left; other < count; other += left) {
+            UNROLL for (int i = 0; i < N; i++) sums[i] += own[i * THREADS + other * APART];
         }
     }
 }

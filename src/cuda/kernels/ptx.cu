@@ -42,6 +42,11 @@ DEVICE i32 dot_bytes(u32 a, u32 b, i32 sum) {
     return sum;
 }
 
+DEVICE i64 multiply_wide(i32 a, i32 b, i64 sum) {
+    asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(sum) : "r"(a), "r"(b));
+    return sum;
+}
+
 // Starts a copy to shared memory. Unless `real`, it reads nothing and writes zeros.
 template <int BYTES> DEVICE void copy_async(void* to, const void* from, bool real) {
     const u32 address = shared_address(to), read = real ? BYTES : 0;

@@ -4,6 +4,7 @@
 #define __device__
 #define __global__
 #define __forceinline__ inline
+#define __noinline__
 #define __launch_bounds__(...)
 #define memcpy __builtin_memcpy
 #define fmaf __builtin_fmaf
@@ -36,6 +37,8 @@ template <class V> V __shfl_xor_sync(unsigned, V value, int mask) {
     emulate_shuffle(&value, sizeof value, mask);
     return value;
 }
+
+inline long long multiply_wide(int a, int b, long long sum) { return (long long)a * b + sum; }
 
 inline unsigned atomicCAS(unsigned* at, unsigned expected, unsigned value) {
     return __sync_val_compare_and_swap(at, expected, value);
