@@ -8,6 +8,11 @@
 constexpr int THREADS = 32 * WARPS_M * WARPS_N * SLICES;
 constexpr int WARP_M = BM / WARPS_M, WARP_N = BN / WARPS_N, WARP_K = BK / SLICES;
 
+// The tile of sums has `OUTER` lines of `INNER` sums that are neighbours in the output.
+constexpr int INNER = ROWS_INNER ? BM : BN, OUTER = ROWS_INNER ? BN : BM;
+
+DEVICE int sum_offset(int row, int column) { return ROWS_INNER ? column * SUM_PITCH + row : row * SUM_PITCH + column; }
+
 // One operand's tiles: `LINES` rows of the input or columns of the filter, by `BK` taps.
 template <class E, int LINES, bool INPUT> struct Operand {
     typedef E Element;
@@ -136,10 +141,11 @@ template <class A, class B> struct Lanes {
         }
     }
 
-    template <class Visit> DEVICE void each(int lane, Visit visit) const {
+    DEVICE void spill(Sum* tile, int lane) const {
+        tile += sum_offset(line<A, TM, LANES_M>(lane_m(lane), 0), line<B, TN, LANES_N>(lane_n(lane), 0));
         UNROLL for (int i = 0; i < TM; i++) {
             UNROLL for (int j = 0; j < TN; j++) {
-                visit(line<A, TM, LANES_M>(lane_m(lane), i), line<B, TN, LANES_N>(lane_n(lane), j), sums[i][j] - excess[j]);
+                tile[sum_offset(line<A, TM, LANES_M>(0, i), line<B, TN, LANES_N>(0, j))] = sums[i][j] - excess[j];
             }
         }
     }
@@ -180,11 +186,15 @@ template <class A, class B> struct Matrices {
         }
     }
 
-    template <class Visit> DEVICE void each(int lane, Visit visit) const {
+    DEVICE void spill(Sum* tile, int lane) const {
+        tile += sum_offset(lane / 4, lane % 4 * 2);
         UNROLL for (int i = 0; i < TM; i++) {
             UNROLL for (int j = 0; j < TN; j++) {
-                UNROLL for (int q = 0; q < 4; q++) {
-                    visit(16 * i + q / 2 * 8 + lane / 4, 8 * j + lane % 4 * 2 + q % 2, sums[i][j][q] - excess[j][q]);
+                UNROLL for (int q = 0; q < 4; q += 2) {
+                    Sum* to = tile + sum_offset(16 * i + 4 * q, 8 * j);
+                    const Pack<Sum, 2> pair = {sums[i][j][q] - excess[j][0], sums[i][j][q + 1] - excess[j][1]};
+                    if constexpr (ROWS_INNER) to[0] = pair[0], to[SUM_PITCH] = pair[1];
+                    else store<true>(to, pair);
                 }
             }
         }
@@ -193,9 +203,6 @@ template <class A, class B> struct Matrices {
 
 template <bool MATRICES> struct Cores { typedef Lanes<Inputs, Weights> Warp; };
 template <> struct Cores<true> { typedef Matrices<Inputs, Weights> Warp; };
-
-// The tile of sums has `OUTER` lines of `INNER` sums that are neighbours in the output.
-constexpr int INNER = ROWS_INNER ? BM : BN, OUTER = ROWS_INNER ? BN : BM;
 
 constexpr int PACKS = INNER / Y_WIDTH;
 // Whether a thread writes the same columns on every turn.
@@ -263,10 +270,7 @@ DEVICE void gemm(const Args& args) {
 
     const Ending<Y_WIDTH> ending(args, walk(COLUMNS, first_column + threadIdx.x % PACKS * Y_WIDTH, origin.place).y);
     __syncthreads();
-    sums.each(lane, [&](int i, int j, Sum sum) {
-        const int inner = ROWS_INNER ? row + i : column + j, outer = ROWS_INNER ? column + j : row + i;
-        ((Sum*)shared_memory())[(slice * OUTER + outer) * SUM_PITCH + inner] = sum;
-    });
+    sums.spill((Sum*)shared_memory() + slice * OUTER * SUM_PITCH + sum_offset(row, column), lane);
     __syncthreads();
     write_tile(args, origin, split, first_row, first_column, ending);
 }

@@ -92,10 +92,10 @@ DEVICE i32 rescale(i32 sum, Scale scale) {
     return high < 0 ? -size : size;
 }
 
-// The same where the shift is to the right, as it nearly always is. One addend makes both roundings.
+// The same where the shift is to the right, as it nearly always is.
 DEVICE i32 rescale_down(i32 sum, Scale scale) {
-    const i64 halves = (1ll << (30 - scale.shift)) + (sum < 0 ? -(1 << 30) : 1 << 30);
-    return (i32)(multiply_wide(sum, scale.multiplier, halves) >> 32) >> (-1 - scale.shift);
+    const i32 high = multiply_wide(sum, scale.multiplier, 1 << 30) >> 31;
+    return (((high - (high < 0)) >> (-1 - scale.shift)) + 1) >> 1;
 }
 
 // The rounding for `i16`.
