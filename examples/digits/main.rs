@@ -7,40 +7,26 @@
 
 mod data;
 mod network;
+mod schedule;
 
-use std::array;
 use std::time::Instant;
 
 use stridewise::{Cpu, Error};
 
-use data::{TEST_COUNT, TRAINING_COUNT};
+use data::{Digit, TEST_COUNT, TRAINING_COUNT};
 use network::{
-    Activations, INK, Image, Network, QUANTIZED_SCRATCH_LEN, QuantizedNetwork, Random, SIDE,
+    Activations, INK, Image, Network, QUANTIZED_SCRATCH_LEN, QuantizedNetwork, SIDE,
     TRAINING_SCRATCH_LEN, Workspace,
 };
+use schedule::{EPOCHS, accuracy};
 
-const SEED: u64 = 1;
-const EPOCHS: usize = 12;
-/// The learning rate falls from this to 0 in a straight line.
-const FIRST_RATE: f32 = 0.03;
 const DIGITS_DRAWN: usize = 4;
 
-/// Calls `progress` with each epoch's number and its accuracy on the training digits.
-fn train(cpu: &mut Cpu, seed: u64, mut progress: impl FnMut(usize, f64)) -> Result<Network, Error> {
-    let (mut network, mut workspace, mut random) = (Network::ZERO, Workspace::ZERO, Random(seed));
-    let mut order: [usize; TRAINING_COUNT] = array::from_fn(|index| index);
-    network.randomize(&mut random);
-    for epoch in 0..EPOCHS {
-        random.shuffle(&mut order);
-        let mut right = 0;
-        for (step, &index) in (epoch * TRAINING_COUNT..).zip(&order) {
-            let rate = FIRST_RATE * (1.0 - step as f32 / (EPOCHS * TRAINING_COUNT) as f32);
-            let digit = data::training(index);
-            let class = network.train(cpu, &mut workspace, &digit.image, digit.label, rate)?;
-            right += usize::from(class == digit.label);
-        }
-        progress(epoch + 1, percent(right, TRAINING_COUNT));
-    }
+fn train(cpu: &mut Cpu, progress: impl FnMut(usize, f64)) -> Result<Network, Error> {
+    let ((mut network, random), mut workspace) = (schedule::start(), Workspace::ZERO);
+    let step =
+        |digit: &Digit, rate| network.train(cpu, &mut workspace, &digit.image, digit.label, rate);
+    schedule::run(random, step, progress)?;
     Ok(network)
 }
 
@@ -57,16 +43,6 @@ fn predict(cpu: &mut Cpu, network: &Network) -> Result<[Vec<usize>; 2], Error> {
     let real = images().map(|image| network.classify(cpu, &mut reals, &image));
     let integer = images().map(|image| quantized.classify(small_cpu, &mut integers, &image));
     Ok([real.collect::<Result<_, _>>()?, integer.collect::<Result<_, _>>()?])
-}
-
-fn accuracy(classes: &[usize]) -> f64 {
-    let right =
-        classes.iter().enumerate().filter(|&(index, &class)| data::test(index).label == class);
-    percent(right.count(), classes.len())
-}
-
-fn percent(part: usize, whole: usize) -> f64 {
-    100.0 * part as f64 / whole as f64
 }
 
 fn draw_row(image: &Image, row: usize) -> String {
@@ -99,7 +75,7 @@ fn main() -> Result<(), Error> {
     println!(
         "Training on {TRAINING_COUNT} handwritten digits (UCI; Alpaydin and Kaynak, CC BY 4.0)"
     );
-    let network = train(cpu, SEED, |epoch, accuracy| {
+    let network = train(cpu, |epoch, accuracy| {
         println!("  epoch {epoch:2} of {EPOCHS}: {accuracy:5.1}% right");
     })?;
     let classes = predict(cpu, &network)?;
@@ -128,7 +104,7 @@ fn every_instruction_set_trains_to_97_percent_and_i8_is_within_a_point() -> Resu
     for isa in stridewise::Isa::available() {
         let mut scratch = [0; TRAINING_SCRATCH_LEN];
         let cpu = &mut Cpu::new(&mut scratch).limit_isa(isa);
-        let network = train(cpu, SEED, |_, _| ())?;
+        let network = train(cpu, |_, _| ())?;
         let [real, integer] = predict(cpu, &network)?.map(|classes| accuracy(&classes));
         assert!(real >= 97.0 && (real - integer).abs() <= 1.0, "{isa}: f32 {real}%, i8 {integer}%");
     }

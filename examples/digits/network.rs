@@ -7,11 +7,12 @@
 //!
 //! It needs no `std`, no heap and no maths library, so firmware can include this file. Every large
 //! value starts as a `const` of zeros and is filled in place, so it can be a `static`.
+//! The passes run in any [`Home`], which for `examples/jetson.rs` is a GPU.
 
 use stridewise::{
-    Affine, AvgPool, AvgPoolPlan, Backend, Conv, ConvElement, ConvPlan, Error, Layout, MaxPool,
-    MaxPoolPlan, Pad, PadMode, PadPlan, Pass, PoolElement, Quant, QuantBuffers, View, ViewMut,
-    Weights, axpby, clamp_grad,
+    Affine, AvgPool, AvgPoolPlan, Backend, Conv, ConvElement, ConvPlan, Element, Error, Host, In,
+    Layout, MaxPool, MaxPoolPlan, Memory, Out, Pad, PadMode, PadPlan, Pass, PoolElement, Quant,
+    QuantBuffers, View, ViewMut, Weights, axpby, clamp_grad,
 };
 
 pub const SIDE: usize = 8;
@@ -29,6 +30,47 @@ const HALVE: [usize; 4] = [1, 2, 2, 1];
 const RELU: [f32; 2] = [0.0, f32::INFINITY];
 /// What the `i8` network's input means. It holds every pixel exactly.
 const PIXELS: Affine = Affine::new(1.0 / 64.0, 0);
+
+/// Where the network keeps its tensors.
+pub trait Home {
+    type Memory: Memory;
+    type Array<T: Element, const N: usize>;
+
+    /// The first elements of `array` as a tensor.
+    fn view<T: Element, const N: usize, const R: usize>(
+        array: &Self::Array<T, N>,
+        shape: [usize; R],
+    ) -> In<'_, Self::Memory, T, R>;
+
+    fn view_mut<T: Element, const N: usize, const R: usize>(
+        array: &mut Self::Array<T, N>,
+        shape: [usize; R],
+    ) -> Out<'_, Self::Memory, T, R>;
+}
+
+/// Plain arrays, inside the value that owns them.
+pub struct Inline;
+
+impl Home for Inline {
+    type Memory = Host;
+    type Array<T: Element, const N: usize> = [T; N];
+
+    #[inline(always)]
+    fn view<T: Element, const N: usize, const R: usize>(
+        array: &[T; N],
+        shape: [usize; R],
+    ) -> View<'_, T, R> {
+        View::new(&array[..N.min(shape.iter().product())], shape)
+    }
+
+    #[inline(always)]
+    fn view_mut<T: Element, const N: usize, const R: usize>(
+        array: &mut [T; N],
+        shape: [usize; R],
+    ) -> ViewMut<'_, T, R> {
+        ViewMut::new(&mut array[..N.min(shape.iter().product())], shape)
+    }
+}
 
 /// The plan of each layer, for elements of type `T`.
 struct Plans<T>(core::marker::PhantomData<T>);
@@ -81,15 +123,15 @@ const fn largest(values: &[usize]) -> usize {
 }
 
 /// The tensors between the layers, or their gradients.
-pub struct Activations<T> {
-    image: [T; Real::PAD1.input_len()],
-    pad1: [T; Real::PAD1.output_len()],
-    conv1: [T; Real::CONV1.output_len()],
-    max: [T; Real::MAX.output_len()],
-    pad2: [T; Real::PAD2.output_len()],
-    conv2: [T; Real::CONV2.output_len()],
-    avg: [T; Real::AVG.output_len()],
-    pub scores: [T; CLASSES],
+pub struct Activations<T: Element, H: Home = Inline> {
+    pub image: H::Array<T, { Real::PAD1.input_len() }>,
+    pub pad1: H::Array<T, { Real::PAD1.output_len() }>,
+    pub conv1: H::Array<T, { Real::CONV1.output_len() }>,
+    pub max: H::Array<T, { Real::MAX.output_len() }>,
+    pub pad2: H::Array<T, { Real::PAD2.output_len() }>,
+    pub conv2: H::Array<T, { Real::CONV2.output_len() }>,
+    pub avg: H::Array<T, { Real::AVG.output_len() }>,
+    pub scores: H::Array<T, CLASSES>,
 }
 
 impl<T: ConvElement + PoolElement> Activations<T> {
@@ -105,18 +147,20 @@ impl<T: ConvElement + PoolElement> Activations<T> {
             scores: [value; _],
         }
     }
+}
 
-    /// Runs every layer from `self.image`, and returns the class with the highest score.
+impl<T: ConvElement + PoolElement, H: Home> Activations<T, H> {
+    /// Runs every layer from `self.image`.
     fn forward(
         &mut self,
-        backend: &mut impl Backend<T>,
-        [conv1, conv2, dense]: [Weights<T, 4>; 3],
-    ) -> Result<usize, Error> {
+        backend: &mut impl Backend<T, H::Memory>,
+        [conv1, conv2, dense]: [Weights<T, 4, H::Memory>; 3],
+    ) -> Result<(), Error> {
         macro_rules! layer {
             ($plan:ident: $input:ident $(, $weights:ident)? => $output:ident) => {
                 let plan = &Plans::<T>::$plan;
-                let input = View::new(&self.$input, plan.input_shape());
-                let output = ViewMut::new(&mut self.$output, plan.output_shape());
+                let input = H::view(&self.$input, plan.input_shape());
+                let output = H::view_mut(&mut self.$output, plan.output_shape());
                 plan.forward(backend, input, $($weights,)? output)?;
             };
         }
@@ -127,23 +171,25 @@ impl<T: ConvElement + PoolElement> Activations<T> {
         layer!(CONV2: pad2, conv2 => conv2);
         layer!(AVG: conv2 => avg);
         layer!(DENSE: avg, dense => scores);
-
-        let higher =
-            |best, class| if self.scores[class] > self.scores[best] { class } else { best };
-        Ok((0..CLASSES).fold(0, higher))
+        Ok(())
     }
 }
 
+/// The class with the highest score.
+pub fn highest<T: PartialOrd>(scores: &[T; CLASSES]) -> usize {
+    (0..CLASSES).fold(0, |best, class| if scores[class] > scores[best] { class } else { best })
+}
+
 /// A pixel as the network sees it, in `-1.0..=1.0`.
-fn centred(pixel: u8) -> f32 {
+pub fn centred(pixel: u8) -> f32 {
     2.0 * f32::from(pixel) / f32::from(INK) - 1.0
 }
 
 /// A convolution's `F` weights and `C` biases.
 #[repr(C)]
-struct Layer<const F: usize, const C: usize> {
-    filter: [f32; F],
-    bias: [f32; C],
+pub struct Layer<const F: usize, const C: usize, H: Home = Inline> {
+    pub filter: H::Array<f32, F>,
+    pub bias: H::Array<f32, C>,
 }
 
 impl<const F: usize, const C: usize> Layer<F, C> {
@@ -155,56 +201,58 @@ impl<const F: usize, const C: usize> Layer<F, C> {
         self.filter.fill_with(|| bound * random.signed());
         self.bias.fill(0.0);
     }
+}
 
-    fn weights(&self, plan: &ConvPlan<f32, 4>) -> Weights<'_, f32, 4> {
-        Weights::new(View::new(&self.filter, plan.filter_shape()), Some(View::new(&self.bias, [C])))
+impl<const F: usize, const C: usize, H: Home> Layer<F, C, H> {
+    fn weights(&self, plan: &ConvPlan<f32, 4>) -> Weights<'_, f32, 4, H::Memory> {
+        Weights::new(H::view(&self.filter, plan.filter_shape()), Some(H::view(&self.bias, [C])))
     }
 
     /// Takes `grad_output` back to `grad_input`, if that is wanted, and steps the weights downhill.
-    fn descend(
+    fn descend<const I: usize, const O: usize>(
         &mut self,
-        backend: &mut impl Backend<f32>,
+        backend: &mut impl Backend<f32, H::Memory>,
         plan: &ConvPlan<f32, 4>,
-        input: &[f32],
-        grad_output: &[f32],
-        grad_input: Option<&mut [f32]>,
-        step: &mut Step,
+        input: &H::Array<f32, I>,
+        grad_output: &H::Array<f32, O>,
+        grad_input: Option<&mut H::Array<f32, I>>,
+        step: &mut Step<H>,
     ) -> Result<(), Error> {
         let (input_shape, filter_shape) = (plan.input_shape(), plan.filter_shape());
-        let grad_output = View::new(grad_output, plan.output_shape());
+        let grad_output = H::view(grad_output, plan.output_shape());
         if let Some(grad_input) = grad_input {
-            let filter = View::new(&self.filter, filter_shape);
-            plan.grad_input(backend, filter, grad_output, ViewMut::new(grad_input, input_shape))?;
+            let filter = H::view(&self.filter, filter_shape);
+            plan.grad_input(backend, filter, grad_output, H::view_mut(grad_input, input_shape))?;
         }
-        let grad_filter = ViewMut::new(&mut step.grad[..F], filter_shape);
-        plan.grad_filter(backend, View::new(input, input_shape), grad_output, grad_filter)?;
+        let grad_filter = H::view_mut(&mut step.grad, filter_shape);
+        plan.grad_filter(backend, H::view(input, input_shape), grad_output, grad_filter)?;
         step.apply(backend, &mut self.filter)?;
-        plan.grad_bias(backend, grad_output, ViewMut::new(&mut step.grad[..C], [C]))?;
+        plan.grad_bias(backend, grad_output, H::view_mut(&mut step.grad, [C]))?;
         step.apply(backend, &mut self.bias)
     }
 }
 
 /// One step of gradient descent. Each gradient is applied at once, so they all share one buffer.
-struct Step {
-    rate: f32,
-    grad: [f32; largest(&[FILTER1, FILTER2, FILTER3])],
+pub struct Step<H: Home> {
+    pub rate: f32,
+    pub grad: H::Array<f32, { largest(&[FILTER1, FILTER2, FILTER3]) }>,
 }
 
-impl Step {
+impl<H: Home> Step<H> {
     fn apply<const N: usize>(
         &self,
-        backend: &mut impl Backend<f32>,
-        weights: &mut [f32; N],
+        backend: &mut impl Backend<f32, H::Memory>,
+        weights: &mut H::Array<f32, N>,
     ) -> Result<(), Error> {
-        axpby(backend, -self.rate, View::new(&self.grad[..N], [N]), 1.0, ViewMut::new(weights, [N]))
+        axpby(backend, -self.rate, H::view(&self.grad, [N]), 1.0, H::view_mut(weights, [N]))
     }
 }
 
 /// The memory that training needs besides the [`Network`] and the scratch.
-pub struct Workspace {
-    pub values: Activations<f32>,
-    grads: Activations<f32>,
-    step: Step,
+pub struct Workspace<H: Home = Inline> {
+    pub values: Activations<f32, H>,
+    pub grads: Activations<f32, H>,
+    pub step: Step<H>,
 }
 
 impl Workspace {
@@ -220,10 +268,10 @@ const _: () = assert!(size_of::<Network>() + size_of::<Workspace>() <= 48 * 1024
 
 /// The `f32` weights. The layout is fixed, so that firmware can embed a host's bytes.
 #[repr(C)]
-pub struct Network {
-    conv1: Layer<FILTER1, CHANNELS1>,
-    conv2: Layer<FILTER2, CHANNELS2>,
-    dense: Layer<FILTER3, CLASSES>,
+pub struct Network<H: Home = Inline> {
+    pub conv1: Layer<FILTER1, CHANNELS1, H>,
+    pub conv2: Layer<FILTER2, CHANNELS2, H>,
+    pub dense: Layer<FILTER3, CLASSES, H>,
 }
 
 impl Network {
@@ -236,7 +284,34 @@ impl Network {
         self.dense.randomize(random);
     }
 
-    fn weights(&self) -> [Weights<'_, f32, 4>; 3] {
+    pub fn classify(
+        &self,
+        backend: &mut impl Backend<f32>,
+        values: &mut Activations<f32>,
+        image: &Image,
+    ) -> Result<usize, Error> {
+        values.image = image.map(centred);
+        self.forward(backend, values).map(|()| highest(&values.scores))
+    }
+
+    /// Takes one step down the cross-entropy of one digit. Returns the class from before the step.
+    pub fn train(
+        &mut self,
+        backend: &mut impl Backend<f32>,
+        workspace: &mut Workspace,
+        image: &Image,
+        label: usize,
+        rate: f32,
+    ) -> Result<usize, Error> {
+        let class = self.classify(backend, &mut workspace.values, image)?;
+        workspace.step.rate = rate;
+        workspace.grads.scores = cross_entropy_grad(&workspace.values.scores, label);
+        self.backward(backend, workspace).map(|()| class)
+    }
+}
+
+impl<H: Home> Network<H> {
+    fn weights(&self) -> [Weights<'_, f32, 4, H::Memory>; 3] {
         let [low, high] = RELU;
         [
             self.conv1.weights(&Real::CONV1).clamp(low, high),
@@ -245,72 +320,63 @@ impl Network {
         ]
     }
 
-    pub fn classify(
+    /// From `values.image` to `values.scores`.
+    pub fn forward(
         &self,
-        backend: &mut impl Backend<f32>,
-        values: &mut Activations<f32>,
-        image: &Image,
-    ) -> Result<usize, Error> {
-        values.image = image.map(centred);
+        backend: &mut impl Backend<f32, H::Memory>,
+        values: &mut Activations<f32, H>,
+    ) -> Result<(), Error> {
         values.forward(backend, self.weights())
     }
 
-    /// Takes one step down the cross-entropy of one digit. Returns the class from before the step.
-    pub fn train(
+    /// Takes `grads.scores` back through every layer, and steps each downhill.
+    pub fn backward(
         &mut self,
-        backend: &mut impl Backend<f32>,
-        Workspace { values, grads, step }: &mut Workspace,
-        image: &Image,
-        label: usize,
-        rate: f32,
-    ) -> Result<usize, Error> {
-        let class = self.classify(backend, values, image)?;
-        step.rate = rate;
-        grads.scores = cross_entropy_grad(&values.scores, label);
-
-        let grad_avg = Some(&mut grads.avg[..]);
+        backend: &mut impl Backend<f32, H::Memory>,
+        Workspace { values, grads, step }: &mut Workspace<H>,
+    ) -> Result<(), Error> {
+        let grad_avg = Some(&mut grads.avg);
         self.dense.descend(backend, &Real::DENSE, &values.avg, &grads.scores, grad_avg, step)?;
         Real::AVG.grad_input(
             backend,
-            View::new(&grads.avg, Real::AVG.output_shape()),
-            ViewMut::new(&mut grads.conv2, Real::AVG.input_shape()),
+            H::view(&grads.avg, Real::AVG.output_shape()),
+            H::view_mut(&mut grads.conv2, Real::AVG.input_shape()),
         )?;
-        relu_grad(backend, &values.conv2, &mut grads.conv2)?;
-        let grad_pad2 = Some(&mut grads.pad2[..]);
+        relu_grad::<H, _>(backend, &values.conv2, &mut grads.conv2)?;
+        let grad_pad2 = Some(&mut grads.pad2);
         self.conv2.descend(backend, &Real::CONV2, &values.pad2, &grads.conv2, grad_pad2, step)?;
         Real::PAD2.grad_input(
             backend,
-            View::new(&grads.pad2, Real::PAD2.output_shape()),
-            ViewMut::new(&mut grads.max, Real::PAD2.input_shape()),
+            H::view(&grads.pad2, Real::PAD2.output_shape()),
+            H::view_mut(&mut grads.max, Real::PAD2.input_shape()),
         )?;
         Real::MAX.grad_input(
             backend,
-            View::new(&values.conv1, Real::MAX.input_shape()),
-            View::new(&values.max, Real::MAX.output_shape()),
-            View::new(&grads.max, Real::MAX.output_shape()),
-            ViewMut::new(&mut grads.conv1, Real::MAX.input_shape()),
+            H::view(&values.conv1, Real::MAX.input_shape()),
+            H::view(&values.max, Real::MAX.output_shape()),
+            H::view(&grads.max, Real::MAX.output_shape()),
+            H::view_mut(&mut grads.conv1, Real::MAX.input_shape()),
         )?;
-        relu_grad(backend, &values.conv1, &mut grads.conv1)?;
-        self.conv1.descend(backend, &Real::CONV1, &values.pad1, &grads.conv1, None, step)?;
-        Ok(class)
+        relu_grad::<H, _>(backend, &values.conv1, &mut grads.conv1)?;
+        self.conv1.descend(backend, &Real::CONV1, &values.pad1, &grads.conv1, None, step)
     }
 }
 
-fn relu_grad<const N: usize>(
-    backend: &mut impl Backend<f32>,
-    output: &[f32; N],
-    grad: &mut [f32; N],
+fn relu_grad<H: Home, const N: usize>(
+    backend: &mut impl Backend<f32, H::Memory>,
+    output: &H::Array<f32, N>,
+    grad: &mut H::Array<f32, N>,
 ) -> Result<(), Error> {
-    clamp_grad(backend, View::new(output, [N]), RELU[0], RELU[1], ViewMut::new(grad, [N]))
+    clamp_grad(backend, H::view(output, [N]), RELU[0], RELU[1], H::view_mut(grad, [N]))
 }
 
 /// The softmax of `scores`, less the target.
-fn cross_entropy_grad(scores: &[f32; CLASSES], label: usize) -> [f32; CLASSES] {
+pub fn cross_entropy_grad(scores: &[f32; CLASSES], label: usize) -> [f32; CLASSES] {
     /// The share of the target that is spread over all classes. It keeps the scores small, so that
     /// `i8` resolves them well.
     const SMOOTHING: f32 = 0.1;
-    let highest = scores.iter().copied().fold(f32::MIN, f32::max);
-    let shares = scores.map(|score| exp(score - highest));
+    let top = scores.iter().copied().fold(f32::MIN, f32::max);
+    let shares = scores.map(|score| exp(score - top));
     let total: f32 = shares.iter().sum();
     core::array::from_fn(|class| {
         let hit = if class == label { 1.0 - SMOOTHING } else { 0.0 };
@@ -408,7 +474,7 @@ impl QuantizedNetwork {
             self.conv2.weights(&Integer::CONV2, self.conv1.output),
             self.dense.weights(&Integer::DENSE, self.conv2.output),
         ];
-        values.forward(backend, weights)
+        values.forward(backend, weights).map(|()| highest(&values.scores))
     }
 }
 

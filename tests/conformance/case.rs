@@ -64,7 +64,7 @@ impl<'de> Deserialize<'de> for Tensor {
 
 /// The directory that `STRIDEWISE_CASES` names, or else that of the cases beside this file.
 pub fn directory() -> PathBuf {
-    let own = || Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/conformance/cases");
+    let own = || PathBuf::from("tests/conformance/cases");
     env::var_os("STRIDEWISE_CASES").map_or_else(own, PathBuf::from)
 }
 

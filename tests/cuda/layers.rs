@@ -1,7 +1,7 @@
 //! Layers of several tiles against the reference, with the kernels of each kind of chip.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use fastrand::Rng;
 use serde::Deserialize;
@@ -83,7 +83,7 @@ fn check(runs: &[(Line, Chip)]) -> Result {
 /// Each line of `layers.jsonl` has `runs`, a list of element types and chips, in place of `dtype`.
 /// `STRIDEWISE_LAYERS` names another file, such as a benchmark's.
 pub fn listed_layers_equal_the_reference_and_repeat() -> Result {
-    let own = || Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cuda/layers.jsonl");
+    let own = || PathBuf::from("tests/cuda/layers.jsonl");
     let mut runs = Vec::new();
     for (_, text) in
         layer::read_lines(&env::var_os("STRIDEWISE_LAYERS").map_or_else(own, PathBuf::from))?
