@@ -18,6 +18,34 @@ const ON_TENSOR_CORES: [[usize; 3]; 6] =
 const MOST_SCRATCH: usize = 32 << 20;
 const REGISTERS: usize = 64 * 1024;
 
+/// What each thing costs, from a least-squares fit to some thousands of tilings timed on an H200.
+mod cycles {
+    // A warp's instructions: a product of matrices, a read of shared memory, finding a tap, starting
+    // a copy, and checking that against the padding of one axis.
+    pub const MMA: f64 = 11.0;
+    pub const READ: f64 = 0.41;
+    pub const TAP: f64 = 9.6;
+    pub const COPY: f64 = 4.8;
+    pub const CHECK: f64 = 2.1;
+    // The memory pipeline: a byte and a cache line fetched, a read of shared memory, and a copy.
+    pub const BYTE: f64 = 0.0082;
+    pub const LINE: f64 = 0.6;
+    pub const BANKS: f64 = 1.0;
+    pub const REQUEST: f64 = 0.52;
+    // A block's ending: a sum, four warps, and a cache line written.
+    pub const SUM: f64 = 0.071;
+    pub const ENDING: f64 = 40.0;
+    pub const STORE: f64 = 1.5;
+    // A block with nothing to hide behind: its start, an instruction, a barrier, and a fetch.
+    pub const START: f64 = 480.0;
+    pub const ALONE: f64 = 0.74;
+    pub const BARRIER: f64 = 23.0;
+    pub const LATENCY: f64 = 200.0;
+    // Adding up splits: the launch, and a partial sum.
+    pub const LAUNCH: f64 = 1900.0;
+    pub const PARTIAL: f64 = 0.12;
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Tiling {
     pub tensor_cores: bool,
@@ -136,8 +164,9 @@ impl Problem<'_> {
                     continue;
                 }
                 let room = MOST_SCRATCH / self.kinds.sum().size / self.nest.lens[Y];
-                let filling =
-                    (1..=4).map(|each| each * self.chip.multiprocessors / self.blocks(&whole));
+                let filling = [1, 2, 3, 4, 6, 8]
+                    .into_iter()
+                    .map(|each| each * self.chip.multiprocessors / self.blocks(&whole));
                 let mut splits: Vec<_> = filling
                     .chain([1])
                     .map(|splits| turns.div_ceil(turns.div_ceil(splits.min(room).max(1))))
@@ -150,38 +179,54 @@ impl Problem<'_> {
         found
     }
 
+    /// For one stage, the cycles in which a warp issues instructions, and those in which a block
+    /// keeps the memory pipeline busy.
+    fn stage(&self, tiling: &Tiling) -> [f64; 2] {
+        let [rows, columns, depth] = tiling.warp().map(|size| size as f64);
+        let (size, [x, w]) = (self.kinds.element.size, self.copies(tiling));
+        let (bytes, lanes) = (depth * size as f64, tiling.lanes_m as f64);
+        let (products, reads) = if tiling.tensor_cores {
+            (rows * columns * bytes / 4096.0 * cycles::MMA, (rows + columns) * bytes / 256.0)
+        } else {
+            let each = if size == 1 { 0.5 } else { 1.0 };
+            let lines = rows / lanes + columns * lanes / 32.0;
+            (rows * columns * depth / 32.0 * each, lines * bytes / 16.0)
+        };
+        let [x_copies, w_copies] = [&x, &w].map(|copy| (copy.turns[0] * copy.turns[1]) as f64);
+        let issue = products
+            + cycles::READ * reads
+            + cycles::TAP * (x.turns[0] + w.turns[0]) as f64
+            + cycles::COPY * (x_copies + w_copies)
+            + cycles::CHECK * x_copies * self.nest.checked_axes() as f64;
+
+        let [x_lines, w_lines] = [(x, tiling.tile[0]), (w, tiling.tile[1])]
+            .map(|(copy, lines)| cache_lines([tiling.depth, lines], copy.k_major, size));
+        let memory = cycles::BYTE
+            * ((tiling.tile[0] + tiling.tile[1]) * tiling.depth * size) as f64
+            + cycles::LINE * (x_lines + w_lines)
+            + (tiling.threads() / 32) as f64
+                * (cycles::BANKS * reads + cycles::REQUEST * (x_copies + w_copies));
+        [issue, memory]
+    }
+
     /// An estimate, in cycles.
     fn time(&self, tiling: &Tiling) -> f64 {
-        let ([rows, columns, depth], [x, w]) =
-            (tiling.warp().map(|size| size as f64), self.copies(tiling));
-        let (size, warps) = (self.kinds.element.size as f64, (tiling.threads() / 32) as f64);
-        // A warp's instructions for one stage, and the cycles that it keeps shared memory busy.
-        let (products, reads) = if tiling.tensor_cores {
-            let words = depth * size / 32.0;
-            (rows * columns / 128.0 * words * 3.5, (rows + columns) / 4.0 * words)
-        } else {
-            let lanes = tiling.lanes_m as f64;
-            let products = rows * columns * depth / 32.0 * if size == 1.0 { 0.5 } else { 1.0 };
-            (products, (rows / lanes + columns * lanes / 32.0) * depth * size / 16.0 * 2.0)
-        };
-        let checks = self.nest.checked_axes() as f64;
-        let copying =
-            |copy: &Copy, each: f64| copy.turns[0] as f64 * (12.0 + copy.turns[1] as f64 * each);
-        let issue =
-            products + reads / 2.0 + copying(&x, 5.0 + 2.0 * checks) + copying(&w, 4.0) + 20.0;
-        let fetched = ((tiling.tile[0] + tiling.tile[1]) * tiling.depth) as f64 * size;
-        let stage = (warps * issue / 4.0).max(warps * reads + fetched / 64.0).max(fetched / 32.0);
-
+        let ([issue, memory], multiprocessors) = (self.stage(tiling), self.chip.multiprocessors);
+        // A multiprocessor issues for four warps at once.
+        let rounds = (tiling.threads() / 128) as f64;
         let turns = (self.nest.mean_depth() / (tiling.depth * tiling.splits) as f64).ceil();
-        let ending = warps / 4.0 * (rows * columns / 32.0 * 8.0 + 150.0);
-        let each = self.blocks(tiling).div_ceil(self.chip.multiprocessors) as f64;
-        let resident = self.resident(tiling) as f64;
-        let alone = turns * (1.5 * issue).max(600.0 / (tiling.stages - 1) as f64) + 1200.0;
-        let busy = each * (turns * stage + ending);
-        let waiting = (each / resident).ceil() * (alone + ending);
-        let partial = (tiling.splits * self.nest.lens[Y] * self.kinds.sum().size) as f64;
-        let combining = 2500.0 + partial / 12.0 / self.chip.multiprocessors as f64;
-        busy.hypot(waiting) + if tiling.splits > 1 { combining } else { 0.0 }
+        let ending = cycles::SUM * (tiling.tile[0] * tiling.tile[1] * tiling.warps[2]) as f64
+            + cycles::ENDING * rounds
+            + cycles::STORE * cache_lines(tiling.tile, self.y.is_first, self.kinds.element.size);
+
+        let blocks = self.blocks(tiling).div_ceil(multiprocessors);
+        let busy = blocks as f64 * (turns * overlapped(rounds * issue, memory) + ending);
+        let stall = cycles::BARRIER + cycles::LATENCY / (tiling.stages - 1) as f64;
+        let alone = cycles::START + turns * (cycles::ALONE * issue + stall) + ending;
+        let waiting = blocks.div_ceil(self.resident(tiling)) as f64 * alone;
+        let partial = (tiling.splits * self.nest.lens[Y]) as f64 / multiprocessors as f64;
+        let combining = cycles::LAUNCH + cycles::PARTIAL * partial;
+        overlapped(busy, waiting) + if tiling.splits > 1 { combining } else { 0.0 }
     }
 
     pub fn best_tiling(&self) -> Tiling {
@@ -198,4 +243,17 @@ impl Problem<'_> {
         };
         timed.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(smallest, |(_, tiling)| tiling)
     }
+}
+
+/// The cache lines that a tile lies in, if it is contiguous along its first side or else its second.
+fn cache_lines([first, second]: [usize; 2], along_first: bool, size: usize) -> f64 {
+    let (inner, outer) = if along_first { (first, second) } else { (second, first) };
+    (outer * (inner * size).div_ceil(128)) as f64
+}
+
+/// The time of two things that partly hide each other.
+fn overlapped(a: f64, b: f64) -> f64 {
+    // Square roots round alike on every host, which other powers do not.
+    let (long, short) = (a.max(b), a.min(b));
+    long + 0.68 * short * (short / long).sqrt()
 }
