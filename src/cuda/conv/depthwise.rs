@@ -1,19 +1,21 @@
 //! How `depthwise.cu` deals a nest to its threads.
 
+use core::cmp::Reverse;
+use std::format;
 use std::vec::Vec;
 
 use super::nest::{Dim, Nest, W, X, Y, count};
 use super::program::Kinds;
 use crate::cuda::or_filler;
-use crate::cuda::program::{Chip, Launch, Program, unrolled};
+use crate::cuda::program::{Chip, Indices, Launch, Program, unrolled};
 
 /// A sum of more taps than this is shared among threads. So is one of a tenth as many, if the
 /// outputs are too few to fill the chip.
 const SHORT_SUM: usize = 256;
 /// The registers that a thread may use.
 const REGISTERS: usize = 128;
-/// The most inputs along the axis that a thread's outputs and taps may lie over.
-const LONGEST_SPAN: usize = 64;
+/// The most inputs along a side that a patch's outputs, or its taps, may lie over.
+const LONGEST_REACH: usize = 32;
 const MOST_STAGED_BYTES: usize = 32 * 1024;
 
 /// The size of the equal parts, of at most `most`, that cover `size` in the fewest steps.
@@ -21,56 +23,116 @@ fn balanced(size: usize, most: usize) -> usize {
     size.div_ceil(size.div_ceil(most.max(1)))
 }
 
-fn on_axis(dims: &[Dim], axis: usize) -> Dim {
-    dims.iter().copied().find(|dim| dim.axis == Some(axis)).unwrap_or(Dim::ONCE)
+/// A spatial axis, of which a thread takes so many outputs and taps at a time.
+#[derive(Clone, Copy)]
+struct Side {
+    axis: Option<usize>,
+    step: isize,
+    row: Dim,
+    tap: Dim,
+    outputs: usize,
+    taps: usize,
 }
 
-/// The axis that a thread runs along: one whose windows overlap, and that leaves the contiguous
-/// one to neighbouring threads.
-fn run_axis(nest: &Nest) -> usize {
-    let merit = |&axis: &usize| {
-        let (rows, taps) = (on_axis(&nest.rows, axis), on_axis(&nest.taps, axis));
-        let step = nest.windows[axis].step;
-        (rows.size > 1 && taps.size > 1, rows.size > 1 || taps.size > 1, step > 1, -step)
-    };
-    (0..nest.windows.len()).max_by_key(merit).unwrap_or(0)
+impl Side {
+    const NONE: Self =
+        Self { axis: None, step: 0, row: Dim::ONCE, tap: Dim::ONCE, outputs: 1, taps: 1 };
+
+    /// The axes, best first: those whose windows overlap, and then those that leave the contiguous
+    /// one to neighbouring threads.
+    fn all(nest: &Nest) -> Vec<Self> {
+        let side = |axis| {
+            let find = |dims: &[Dim]| dims.iter().copied().find(|dim| dim.axis == Some(axis));
+            let [row, tap] = [&nest.rows, &nest.taps].map(|dims| find(dims).unwrap_or(Dim::ONCE));
+            Self { axis: Some(axis), step: nest.windows[axis].step, row, tap, ..Self::NONE }
+        };
+        let mut sides: Vec<_> = (0..nest.windows.len()).map(side).collect();
+        sides.sort_by_key(|side| {
+            (
+                Reverse((side.overlaps(), side.row.size * side.tap.size > 1, side.step > 1)),
+                side.step,
+            )
+        });
+        sides
+    }
+
+    fn overlaps(&self) -> bool {
+        self.row.size > 1 && self.tap.size > 1
+    }
+
+    /// This side with at most so many outputs and taps.
+    fn up_to(self, outputs: usize, taps: usize) -> Self {
+        let fit = |dim: Dim, most: usize| {
+            balanced(dim.size, most.min(1 + LONGEST_REACH / dim.moves.max(1)))
+        };
+        Self { outputs: fit(self.row, outputs), taps: fit(self.tap, taps), ..self }
+    }
+
+    /// How far neighbouring outputs, and neighbouring taps, are apart.
+    fn moves(&self) -> [usize; 2] {
+        [(self.row, self.outputs), (self.tap, self.taps)]
+            .map(|(dim, count)| if count > 1 { dim.moves } else { 1 })
+    }
+
+    fn span(&self) -> usize {
+        let [stride, dilation] = self.moves();
+        (self.outputs - 1) * stride + (self.taps - 1) * dilation + 1
+    }
+
+    /// Makes the loops of `nest` along this side step by whole patches.
+    fn coarsen(&self, nest: &mut Nest) {
+        for (dims, unit) in [(&mut nest.rows, self.outputs), (&mut nest.taps, self.taps)] {
+            let own = dims.iter_mut().filter(|dim| dim.axis.is_some() && dim.axis == self.axis);
+            own.for_each(|dim| *dim = dim.by(unit));
+        }
+    }
+
+    fn declare(&self, name: &str, program: &mut Program) {
+        let (Self { outputs, taps, .. }, [stride, dilation]) = (self, self.moves());
+        let axis = self.axis.map_or(-1, |axis| axis as isize);
+        let steps =
+            Indices([self.step, self.tap.steps[W], self.row.steps[Y]].map(|step| step as usize));
+        let fields = format!("{axis}, {outputs}, {taps}, {stride}, {dilation}, {steps}");
+        program.code(&format!("constexpr Side {name} = {{{fields}}};\n"));
+    }
 }
 
-/// What one thread computes: `width` channels of `run` outputs, `chunk` taps at a time.
-struct Tile {
+/// What one thread computes: `width` channels of a patch of outputs.
+struct Patch {
     width: usize,
-    run: usize,
-    chunk: usize,
+    inner: Side,
+    outer: Side,
 }
 
-impl Tile {
-    fn new(nest: &Nest, [rows, taps]: [Dim; 2], is_long: bool, kinds: Kinds, chip: &Chip) -> Self {
+impl Patch {
+    fn new(nest: &Nest, is_long: bool, kinds: Kinds, chip: &Chip) -> Self {
+        let sides = Side::all(nest);
         let vector = if nest.columns.size == 1 { kinds.element.per_vector().min(4) } else { 1 };
         let mut width = nest.width(&[nest.groups], X, vector);
-        let fitting = |dim: Dim, most: usize| {
-            balanced(dim.size, most.min(1 + LONGEST_SPAN / 2 / dim.moves.max(1)))
-        };
-        let (mut run, chunk) = (fitting(rows, 8), fitting(taps, 8));
-        // The inputs under a long chunk would fill the registers.
-        if run * rows.moves + chunk * taps.moves > 15 {
+        let mut inner = sides[0].up_to(8, 8);
+        // The inputs under a long side would fill the registers.
+        if inner.span() > 13 {
             width = width.min(2);
         }
         // Reuse comes second to having enough threads.
-        let work = if is_long {
-            nest.lens[Y].saturating_mul(count(&nest.taps)) / chunk / 16
-        } else {
-            nest.lens[Y]
-        };
-        while work / (run * width) < chip.threads() / 4 && run * width > 1 {
-            if width == 1 && is_long {
-                break;
-            } else if width == 1 || run > 2 && !is_long {
-                run = balanced(rows.size, run.div_ceil(2));
-            } else {
+        let shares = if is_long { count(&nest.taps).div_ceil(16 * inner.taps) } else { 1 };
+        let threads = |each: usize| nest.lens[Y].saturating_mul(shares) / each;
+        while threads(inner.outputs * width) < chip.threads() / 4 {
+            if !is_long && inner.outputs > width.min(2) {
+                inner = inner.up_to(inner.outputs.div_ceil(2), 8);
+            } else if width > 1 {
                 width /= 2;
+            } else {
+                break;
             }
         }
-        Self { width, run, chunk }
+        let second = sides.get(1).filter(|side| side.overlaps());
+        let lines =
+            if width <= 2 && threads(2 * inner.outputs * width) >= chip.threads() { 3 } else { 1 };
+        let outer = second
+            .filter(|_| lines > 1)
+            .map_or(Side::NONE, |side| side.up_to(lines, if is_long { 2 } else { 8 }));
+        Self { width, inner, outer }
     }
 }
 
@@ -124,35 +186,29 @@ impl Block {
 }
 
 pub fn program(mut nest: Nest, kinds: Kinds, chip: &Chip) -> Program {
-    let along = run_axis(&nest);
-    let (rows, taps) = (on_axis(&nest.rows, along), on_axis(&nest.taps, along));
     let depth = count(&nest.taps);
     let is_long =
         depth > if nest.lens[Y] < chip.threads() / 8 { SHORT_SUM / 10 } else { SHORT_SUM };
-    let Tile { width, run, chunk } = Tile::new(&nest, [rows, taps], is_long, kinds, chip);
+    let Patch { width, inner, outer } = Patch::new(&nest, is_long, kinds, chip);
     let [w_width, y_width] = [W, Y].map(|of| nest.width(&[nest.groups], of, width));
-
-    for (dims, unit) in [(&mut nest.rows, run), (&mut nest.taps, chunk)] {
-        dims.iter_mut().filter(|dim| dim.axis == Some(along)).for_each(|dim| *dim = dim.by(unit));
-    }
-    let lanes: Vec<_> = or_filler(
-        [nest.columns, nest.groups.by(width)].into_iter().filter(|dim| dim.size * dim.unit > 1),
-        Dim::ONCE,
-    );
+    inner.coarsen(&mut nest);
+    outer.coarsen(&mut nest);
+    let lanes = [nest.columns, nest.groups.by(width)];
+    let lanes = or_filler(lanes.into_iter().filter(|dim| dim.size * dim.unit > 1), Dim::ONCE);
 
     let (lane_count, row_count, tap_count) = (count(&lanes), count(&nest.rows), count(&nest.taps));
     let total = lane_count * row_count * nest.phases();
     let Block { sizes: [block_lanes, block_rows, slices], apart } =
         Block::new([&lanes, &nest.rows, &nest.taps], is_long, total, chip);
-    let threads = block_lanes * block_rows * slices;
+    let (threads, patch_taps) = (block_lanes * block_rows * slices, inner.taps * outer.taps);
     let blocks = lane_count.div_ceil(block_lanes) * row_count.div_ceil(block_rows) * nest.phases();
-    let wanted = if is_long { 2 * chip.threads() / (blocks * threads) } else { 1 };
-    let turns = tap_count.div_ceil(slices * wanted.max(1)).max((24 / chunk).min(8));
+    let wanted = (2 * chip.threads() / (blocks * threads)).max(1);
+    let turns = tap_count.div_ceil(slices * wanted).max((24 / patch_taps).min(8));
     let splits = if is_long { tap_count.div_ceil(slices * turns) } else { 1 };
 
     // Weights that neighbouring threads would fetch from different cache lines go through shared memory.
     let (sum, pitch) = (kinds.sum().size, block_lanes * width + width);
-    let staged_bytes = tap_count * chunk * pitch * sum;
+    let staged_bytes = tap_count * patch_taps * pitch * sum;
     let scattered = apart[0] == 1 && block_lanes > 1 && lanes[0].steps[W] != 1;
     let unweighted = nest.lens[W] == 0;
     let staged =
@@ -162,17 +218,15 @@ pub fn program(mut nest: Nest, kinds: Kinds, chip: &Chip) -> Program {
     for (name, dims) in [("LANES", &lanes), ("ROWS", &nest.rows), ("TAPS", &nest.taps)] {
         program.table("Dim", name, dims);
     }
+    inner.declare("INNER", &mut program);
+    outer.declare("OUTER", &mut program);
     program.flags(&[("STAGED", staged), ("UNWEIGHTED", unweighted)]);
-    let moves = |dim: Dim, count: usize| if count > 1 { dim.moves } else { 0 };
+    let taps_unrolled =
+        if is_long { 16.min(8 * patch_taps) } else { unrolled(tap_count * patch_taps) };
     program.ints(&[
-        ("ALONG", along),
         ("WIDTH", width),
         ("W_WIDTH", w_width),
         ("Y_WIDTH", y_width),
-        ("RUN", run),
-        ("RUN_MOVES", moves(rows, run)),
-        ("CHUNK", chunk),
-        ("CHUNK_MOVES", moves(taps, chunk)),
         ("BLOCK_LANES", block_lanes),
         ("BLOCK_ROWS", block_rows),
         ("SLICES", slices),
@@ -180,21 +234,14 @@ pub fn program(mut nest: Nest, kinds: Kinds, chip: &Chip) -> Program {
         ("ROWS_APART", apart[1]),
         ("SLICES_APART", apart[2]),
         ("STAGE_PITCH", pitch),
-        (
-            "UNROLLED",
-            if is_long { (16 / chunk).min(8) } else { unrolled(tap_count * chunk).div_ceil(chunk) },
-        ),
+        ("UNROLLED", (taps_unrolled / patch_taps).max(1)),
     ]);
-    program.indices(&[
-        ("LANE_COUNT", lane_count),
-        ("RUN_Y", rows.steps[Y] as usize),
-        ("CHUNK_W", taps.steps[W] as usize),
-    ]);
+    program.indices(&[("LANE_COUNT", lane_count)]);
     program.code(include_str!("../kernels/depthwise.cu"));
     let shared = match (staged, slices) {
         (true, _) => staged_bytes,
         (false, 1) => 0,
-        (false, _) => threads * run * width * sum,
+        (false, _) => threads * inner.outputs * outer.outputs * width * sum,
     };
     let resident = (64 * 1024 / REGISTERS / threads.next_multiple_of(32)).min(16);
     program.launches.push(Launch {

@@ -133,6 +133,10 @@ struct Window { Index input, x, first, phases; bool checked, even; };
 // The outputs of an axis that read the same taps, and where the first of them reads its first tap.
 struct Phase { Index x, w, y, at, taps, outputs; };
 
+// A side of a patch of depthwise.cu, along a spatial `axis` unless that is -1: its outputs and taps, how
+// many inputs apart those are, and the steps of an input, a tap and an output.
+struct Side { int axis, outputs, taps, stride, dilation; Index x, w, y; };
+
 // How a block of gemm.cu copies a tile: `width` elements at a time, with `across_k` threads along the sum.
 // Neighbouring threads go along the sum if `k_fastest`, and so does shared memory if `k_major`.
 struct Copy { int width, across_k, pitch; bool k_fastest, k_major; };

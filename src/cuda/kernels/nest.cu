@@ -58,11 +58,11 @@ template <int N> DEVICE Place walk(const Dim (&dims)[N], Index turn, Place place
     return place;
 }
 
-// Whether `row` reads an input at `tap`, and not padding, on every axis but `except`.
-DEVICE bool inside(const Place& row, const Place& tap, int except = -1) {
+// Whether `row` reads an input at `tap`, and not padding, on every axis but the two that are given.
+DEVICE bool inside(const Place& row, const Place& tap, int first = -1, int second = -1) {
     bool real = true;
     UNROLL for (int a = 0; a < AXES; a++) {
-        if (WINDOWS[a].checked && a != except) real &= row.at[a] + tap.at[a] < WINDOWS[a].input;
+        if (WINDOWS[a].checked && a != first && a != second) real &= row.at[a] + tap.at[a] < WINDOWS[a].input;
     }
     return real;
 }
