@@ -53,7 +53,9 @@ def values(shape: list[int], dtype: torch.dtype, memory: torch.memory_format = t
 
 
 def pad(spec: Spec, batch: int) -> Passes:
-    padded = [(size, pair) for size, pair in zip([batch, *spec["input"][1:]], spec["padding"], strict=True) if any(pair)]
+    padded = [
+        (size, pair) for size, pair in zip([batch, *spec["input"][1:]], spec["padding"], strict=True) if any(pair)
+    ]
     if len(padded) > 3:
         return
     sizes, amounts = [size for size, _ in padded], [amount for _, pair in reversed(padded) for amount in pair]
@@ -81,7 +83,9 @@ def windowed(spec: Spec, batch: int, dtype: torch.dtype, channels_last: bool) ->
         stride, dilation = lift + spec["stride"], lift + spec["dilation"]
     else:
         window, stride, dilation = spatial(spec["window"], layout), spatial(spec["stride"], layout), [1] * rank
-    padding = [(size - 1) * step // 2 * (spec["padding"] == "same") for size, step in zip(window, dilation, strict=True)]
+    padding = [
+        (size - 1) * step // 2 * (spec["padding"] == "same") for size, step in zip(window, dilation, strict=True)
+    ]
 
     if spec["op"] == "max_pool":
         forward, backward = (getattr(aten, f"max_pool{rank}d_with_indices{end}") for end in ("", "_backward"))
