@@ -34,7 +34,7 @@ REQUIRED = set().union(
     {f"gemm TENSOR_CORES=true {name} {side} k_major=false" for name in ("f32", "f16") for side in "xw"},
     typed("depthwise", CONVOLVED),
     either("depthwise", "STAGED", "UNWEIGHTED", "SPLITS>1", "SLICES>1", "WIDTH>1", "W_WIDTH>1", "Y_WIDTH>1"),
-    either("depthwise", "RUN>1", "CHUNK>1", "phases", "64 bits"),
+    either("depthwise", "INNER outputs", "INNER taps", "OUTER outputs", "phases", "64 bits"),
     typed("combine", ["f32", "i8"]),
     typed("check_sums", ["i8", "i16"]),
     typed("max_pool", POOLED) | either("max_pool", "SAVED", "LANES>1", "REPEAT>1", "TEAM>1"),
@@ -54,6 +54,8 @@ def variants(source: str) -> set[str]:
     for side, width, fastest, major in re.findall(r"COPY_(\w) = \{(\d+), \d+, \d+, (\w+), (\w+)\}", source):
         flags = {"wide": width != "1", "k_fastest": fastest == "true", "k_major": major == "true"}
         facts |= {f"{side.lower()} {name}": value for name, value in flags.items()}
+    for side, outputs, taps in re.findall(r"Side (\w+) = \{-?\d+, (\d+), (\d+)", source):
+        facts |= {f"{side} outputs": outputs != "1", f"{side} taps": taps != "1"}
     facts["64 bits"] = "typedef u64 Index;" in source
     phases, windows = (re.search(rf"{name}\[\] = \{{(.*?)\n\}};", source, re.S) for name in ("PHASES", "WINDOWS"))
     facts["phases"] = bool(phases and windows) and phases[1].count("\n") > windows[1].count("\n")

@@ -110,8 +110,8 @@ impl Patch {
         let vector = if nest.columns.size == 1 { kinds.element.per_vector().min(4) } else { 1 };
         let mut width = nest.width(&[nest.groups], X, vector);
         let mut inner = sides[0].up_to(8, 8);
-        // The inputs under a long side would fill the registers.
-        if inner.span() > 13 {
+        // Long windows share more inputs among outputs than among channels, for the same registers.
+        if inner.taps > 4 {
             width = width.min(2);
         }
         // Reuse comes second to having enough threads.
@@ -128,7 +128,11 @@ impl Patch {
         }
         let second = sides.get(1).filter(|side| side.overlaps());
         let lines =
-            if width <= 2 && threads(2 * inner.outputs * width) >= chip.threads() { 3 } else { 1 };
+            if !is_long && width <= 2 && threads(2 * inner.outputs * width) >= chip.threads() {
+                2
+            } else {
+                1
+            };
         let outer = second
             .filter(|_| lines > 1)
             .map_or(Side::NONE, |side| side.up_to(lines, if is_long { 2 } else { 8 }));
