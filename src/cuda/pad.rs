@@ -5,7 +5,7 @@ use std::vec::Vec;
 
 use bytemuck::{Pod, bytes_of};
 
-use super::program::{Chip, Indices, Job, Kind, Launch, Program};
+use super::program::{Chip, Indices, Job, Kind, Launch, Program, check_size};
 use super::runtime::Call;
 use super::{Cuda, Device, DeviceSlice, DeviceSliceMut, Plan, or_filler, widest};
 use crate::backend::{Pass, Sealed};
@@ -53,6 +53,7 @@ impl Job for Padding<'_> {
     fn program(&self, chip: &Chip) -> Result<Program, Error> {
         let [inputs, outputs] =
             [self.input, self.output].map(|shape| shape.iter().product::<usize>());
+        check_size(Arg::Output, outputs)?;
         let ([size, align], mut axes) = (self.element, self.axes());
         let written = if self.gradient.is_some() { inputs } else { outputs };
         let mut program = Program::new(outputs as u128);

@@ -4,7 +4,7 @@ use std::format;
 use std::vec::Vec;
 
 use super::memory::Address;
-use super::program::{Chip, Indices, Job, Kind, Launch, Program, unrolled};
+use super::program::{Chip, Indices, Job, Kind, Launch, Program, check_size, unrolled};
 use super::runtime::Call;
 use super::{Cuda, Device, DeviceSlice, DeviceSliceMut, Plan, or_filler, widest};
 use crate::backend::{Pass, Sealed};
@@ -149,13 +149,16 @@ impl Job for Pool<'_> {
         let axes = self.merged_axes();
         let (inputs, outputs) =
             (product(&axes, |axis| axis.input), product(&axes, |axis| axis.output));
+        check_size(Arg::Input, inputs)?;
+        check_size(Arg::Output, outputs)?;
         let padded = |axis: &Axis| axis.input + (axis.before + axis.after) as usize;
         let extents = axes.iter().map(|axis| padded(axis) + axis.reach() + axis.stride);
         let (taps, candidates) = (product(&axes, real_taps), product(&axes, holders));
         let Deal { lanes, team, repeats } = Deal::new(&axes, self.kind, self.pass, chip);
         let threads = outputs.saturating_mul(team);
         let mut program = Program::new(extents.chain([inputs, threads]).max().unwrap_or(0) as u128);
-        if if self.pass == Pass::GradInput { inputs } else { outputs } == 0 {
+        let written = if self.pass == Pass::GradInput { inputs } else { outputs };
+        if written == 0 {
             return Ok(program);
         }
 

@@ -193,6 +193,11 @@ impl<const N: usize> Display for Indices<N> {
     }
 }
 
+/// Refuses a tensor that no GPU could hold, which leaves room for the arithmetic on its size.
+pub fn check_size(arg: Arg, len: usize) -> Result<(), Error> {
+    if (len as u64) < 1 << 44 { Ok(()) } else { Err(Error::Overflow { arg }) }
+}
+
 /// How many turns of a loop over `count` taps to unroll.
 pub fn unrolled(count: usize) -> usize {
     if count <= 64 { count.max(1) } else { 8 }

@@ -107,7 +107,7 @@ struct Patch {
 impl Patch {
     fn new(nest: &Nest, is_long: bool, kinds: Kinds, chip: &Chip) -> Self {
         let sides = Side::all(nest);
-        let vector = if nest.columns.size == 1 { kinds.element.per_vector().min(4) } else { 1 };
+        let vector = if nest.columns.size == 1 { kinds.sum().per_vector() } else { 1 };
         let mut width = nest.width(&[nest.groups], X, vector);
         let mut inner = sides[0].up_to(8, 8);
         // Long windows share more inputs among outputs than among channels, for the same registers.
@@ -115,7 +115,7 @@ impl Patch {
             width = width.min(2);
         }
         // Reuse comes second to having enough threads.
-        let shares = if is_long { count(&nest.taps).div_ceil(16 * inner.taps) } else { 1 };
+        let shares = if is_long { count(&nest.taps).div_ceil(8 * inner.taps) } else { 1 };
         let threads = |each: usize| nest.lens[Y].saturating_mul(shares) / each;
         while threads(inner.outputs * width) < chip.threads() / 4 {
             if !is_long && inner.outputs > width.min(2) {
@@ -126,16 +126,10 @@ impl Patch {
                 break;
             }
         }
-        let second = sides.get(1).filter(|side| side.overlaps());
-        let lines =
-            if !is_long && width <= 2 && threads(2 * inner.outputs * width) >= chip.threads() {
-                2
-            } else {
-                1
-            };
-        let outer = second
-            .filter(|_| lines > 1)
-            .map_or(Side::NONE, |side| side.up_to(lines, if is_long { 2 } else { 8 }));
+        let has_room =
+            !is_long && width <= 2 && threads(2 * inner.outputs * width) >= chip.threads();
+        let second = sides.get(1).filter(|side| has_room && side.overlaps());
+        let outer = second.map_or(Side::NONE, |side| side.up_to(2, 8));
         Self { width, inner, outer }
     }
 }

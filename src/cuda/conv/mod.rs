@@ -121,18 +121,15 @@ impl Cuda {
         Ok([start, self.compile(&Room(end))?])
     }
 
-    /// Enqueues the check of integer weights, and writes their multipliers to `table`. Returns the
-    /// fault that the check may raise.
-    fn settle<T: ConvElement, const R: usize>(
+    /// Enqueues the check of integer weights, and returns the fault that it may raise.
+    fn check_sums<T: ConvElement, const R: usize>(
         &mut self,
         geometry: ConvGeometry<R>,
         weights: &Weights<'_, T, R, Device>,
-        table: Address<'_>,
     ) -> Result<Address<'static>, Error> {
-        let (gate, check) = (self.runtime.watch(), job::<T, R>(geometry, Task::CheckSums)?);
+        let check = job::<T, R>(geometry, Task::CheckSums)?;
         self.convolve(&check, [Address::NULL; 2], Factors::of(weights), weights.ends())?;
-        self.write_scales(&weights.scaling, geometry.bias_shape()[0], table)?;
-        Ok(gate)
+        Ok(self.runtime.watch())
     }
 
     fn write_scales(
@@ -166,7 +163,8 @@ impl Cuda {
         if T::QUANTIZED_BITS.is_some() && geometry.output.len() > 0 {
             let [start, _] = self.room_for_scales(&job)?;
             factors.scales = Address::raw(self.runtime.scratch()).add(start);
-            factors.gate = self.settle(geometry, weights, factors.scales)?;
+            factors.gate = self.check_sums(geometry, weights)?;
+            self.write_scales(&weights.scaling, geometry.bias_shape()[0], factors.scales)?;
         }
         self.convolve(&job, tensors, factors, weights.ends())
     }
@@ -233,8 +231,9 @@ impl<T> Kernels<T, Device> for Cuda {
         let start = address.pointer.wrapping_neg() as usize % ALIGN;
         let [bias, scales, _] = parts(plan).map(|part| start + part);
         if T::QUANTIZED_BITS.is_some() {
-            self.settle(plan.geometry, weights, address.add(scales))?;
+            self.check_sums(plan.geometry, weights)?;
             self.wait()?;
+            self.write_scales(&weights.scaling, plan.bias_len(), address.add(scales))?;
         }
         self.copy(weights.filter.data, buffer.part(start, plan.filter_len())?)?;
         let room = buffer.part(bias, plan.bias_len())?;

@@ -170,8 +170,14 @@ impl Nest {
         let mut windows = vec![];
         for role in 1..R - 1 {
             let flips = [false, conv.reversed[role], conv.mirrored[role]];
+            // With nothing to read, any window will do.
+            let axis = if lens.contains(&0) {
+                Axis::identity(conv.axes[role].output)
+            } else {
+                conv.axes[role]
+            };
             let (window, row, tap) =
-                Window::new(role - 1, &conv.axes[role], [x[role], w[role], y[role]], flips);
+                Window::new(role - 1, &axis, [x[role], w[role], y[role]], flips);
             windows.push(window);
             rows.push(row);
             taps.push(tap);

@@ -3,10 +3,13 @@
 use super::nest::{Nest, Y};
 use super::{depthwise, gemm};
 use crate::conv::{ConvElement, ConvGeometry};
-use crate::cuda::program::{Chip, Job, Kind, Launch, Program};
+use crate::cuda::program::{Chip, Job, Kind, Launch, Program, check_size};
 use crate::cuda::runtime::MOST_ARGS;
 use crate::cuda::widest;
-use crate::error::Error;
+use crate::error::{Arg, Error};
+
+/// The most phases of an axis, each of which is a line of source.
+const MOST_PHASES: usize = 1 << 16;
 
 /// The types of a convolution's tensors.
 #[derive(Clone, Copy, Hash)]
@@ -79,6 +82,14 @@ impl<const R: usize> Job for Convolution<R> {
     fn program(&self, chip: &Chip) -> Result<Program, Error> {
         let Self { geometry: conv, kinds, task } = self;
         let (len, [channels]) = (conv.output.len(), conv.bias_shape());
+        check_size(Arg::Input, conv.input.len())?;
+        check_size(Arg::Filter, conv.filter.len())?;
+        check_size(Arg::Output, len)?;
+        if len > 0
+            && conv.axes().iter().any(|axis| axis.input_dilation.min(axis.output) > MOST_PHASES)
+        {
+            return Err(Error::Overflow { arg: Arg::Stride });
+        }
         Ok(match task {
             Task::Convolve if len > 0 => convolve(Nest::new(conv), *kinds, chip),
             Task::SumChannels if channels > 0 => {
