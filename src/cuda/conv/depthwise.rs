@@ -74,11 +74,6 @@ impl Side {
             .map(|(dim, count)| if count > 1 { dim.moves } else { 1 })
     }
 
-    fn span(&self) -> usize {
-        let [stride, dilation] = self.moves();
-        (self.outputs - 1) * stride + (self.taps - 1) * dilation + 1
-    }
-
     /// Makes the loops of `nest` along this side step by whole patches.
     fn coarsen(&self, nest: &mut Nest) {
         for (dims, unit) in [(&mut nest.rows, self.outputs), (&mut nest.taps, self.taps)] {
