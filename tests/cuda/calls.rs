@@ -156,7 +156,7 @@ pub fn wrong_buffers_and_devices_are_errors() -> Result {
     assert_fails(gpu.zeros::<f32>(usize::MAX), "the GPU is out of memory");
     assert_fails(Cuda::new(usize::MAX), "there is no CUDA device of that number");
 
-    let vast = MaxPool::new([1 << 62], [1]).try_plan::<f32>()?;
+    let vast = MaxPool::new([1 << 50], [1]).try_plan::<f32>()?;
     assert_fails(
         gpu.prepare(&vast, Pass::All),
         "the size of the input is too large for this target",

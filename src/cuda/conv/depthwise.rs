@@ -108,6 +108,8 @@ impl Patch {
         // Long windows share more inputs among outputs than among channels, for the same registers.
         if inner.taps > 4 {
             width = width.min(2);
+        } else if !is_long {
+            inner = inner.up_to(4, 8);
         }
         // Reuse comes second to having enough threads.
         let shares = if is_long { count(&nest.taps).div_ceil(8 * inner.taps) } else { 1 };
@@ -121,9 +123,8 @@ impl Patch {
                 break;
             }
         }
-        let has_room =
-            !is_long && width <= 2 && threads(2 * inner.outputs * width) >= chip.threads();
-        let second = sides.get(1).filter(|side| has_room && side.overlaps());
+        let has_room = !is_long && threads(2 * inner.outputs * width) >= chip.threads() / 6;
+        let second = sides.get(1).filter(|side| has_room && side.overlaps() && side.row.moves == 1);
         let outer = second.map_or(Side::NONE, |side| side.up_to(2, 8));
         Self { width, inner, outer }
     }

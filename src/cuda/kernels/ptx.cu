@@ -50,11 +50,7 @@ DEVICE i64 multiply_wide(i32 a, i32 b, i64 sum) {
 // Starts a copy to shared memory. Unless `real`, it reads nothing and writes zeros.
 template <int BYTES> DEVICE void copy_async(void* to, const void* from, bool real) {
     const u32 address = shared_address(to), read = real ? BYTES : 0;
-    if constexpr (BYTES == 16) {
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from), "r"(read));
-    } else {
-        asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(address), "l"(from), "n"(BYTES), "r"(read));
-    }
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(address), "l"(from), "n"(BYTES), "r"(read));
 }
 
 DEVICE void commit_copies() { asm volatile("cp.async.commit_group;"); }
