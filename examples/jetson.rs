@@ -18,8 +18,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use stridewise::cuda::{Cuda, Device, DeviceBuffer, Graph};
-use stridewise::{Element, Error, In, Out, Tensor};
+use stridewise::cuda::{Cuda, Device, DeviceBuffer, DeviceSlice, DeviceSliceMut, Graph};
+use stridewise::{Element, Error};
 
 use data::{Digit, TEST_COUNT};
 use network::{
@@ -34,21 +34,18 @@ impl Home for OnGpu {
     type Memory = Device;
     type Array<T: Element, const N: usize> = DeviceBuffer<T>;
 
-    fn view<T: Element, const N: usize, const R: usize>(
+    fn front<T: Element, const N: usize>(
         array: &DeviceBuffer<T>,
-        shape: [usize; R],
-    ) -> In<'_, Device, T, R> {
-        Tensor::new(array.as_slice().get(0..shape.iter().product()).expect("it has room"), shape)
+        len: usize,
+    ) -> DeviceSlice<'_, T> {
+        array.as_slice().get(0..len).expect("the buffer has `N` elements")
     }
 
-    fn view_mut<T: Element, const N: usize, const R: usize>(
+    fn front_mut<T: Element, const N: usize>(
         array: &mut DeviceBuffer<T>,
-        shape: [usize; R],
-    ) -> Out<'_, Device, T, R> {
-        Tensor::new(
-            array.as_mut_slice().get(0..shape.iter().product()).expect("it has room"),
-            shape,
-        )
+        len: usize,
+    ) -> DeviceSliceMut<'_, T> {
+        array.as_mut_slice().get(0..len).expect("the buffer has `N` elements")
     }
 }
 

@@ -12,7 +12,7 @@
 use stridewise::{
     Affine, AvgPool, AvgPoolPlan, Backend, Conv, ConvElement, ConvPlan, Element, Error, Host, In,
     Layout, MaxPool, MaxPoolPlan, Memory, Out, Pad, PadMode, PadPlan, Pass, PoolElement, Quant,
-    QuantBuffers, View, ViewMut, Weights, axpby, clamp_grad,
+    QuantBuffers, Tensor, View, Weights, axpby, clamp_grad,
 };
 
 pub const SIDE: usize = 8;
@@ -36,16 +36,30 @@ pub trait Home {
     type Memory: Memory;
     type Array<T: Element, const N: usize>;
 
-    /// The first elements of `array` as a tensor.
+    /// The first `len` elements of `array`.
+    fn front<T: Element, const N: usize>(
+        array: &Self::Array<T, N>,
+        len: usize,
+    ) -> <Self::Memory as Memory>::Ref<'_, T>;
+
+    fn front_mut<T: Element, const N: usize>(
+        array: &mut Self::Array<T, N>,
+        len: usize,
+    ) -> <Self::Memory as Memory>::Mut<'_, T>;
+
     fn view<T: Element, const N: usize, const R: usize>(
         array: &Self::Array<T, N>,
         shape: [usize; R],
-    ) -> In<'_, Self::Memory, T, R>;
+    ) -> In<'_, Self::Memory, T, R> {
+        Tensor::new(Self::front(array, N), shape)
+    }
 
     fn view_mut<T: Element, const N: usize, const R: usize>(
         array: &mut Self::Array<T, N>,
         shape: [usize; R],
-    ) -> Out<'_, Self::Memory, T, R>;
+    ) -> Out<'_, Self::Memory, T, R> {
+        Tensor::new(Self::front_mut(array, N), shape)
+    }
 }
 
 /// Plain arrays, inside the value that owns them.
@@ -55,20 +69,12 @@ impl Home for Inline {
     type Memory = Host;
     type Array<T: Element, const N: usize> = [T; N];
 
-    #[inline(always)]
-    fn view<T: Element, const N: usize, const R: usize>(
-        array: &[T; N],
-        shape: [usize; R],
-    ) -> View<'_, T, R> {
-        View::new(&array[..N.min(shape.iter().product())], shape)
+    fn front<T: Element, const N: usize>(array: &[T; N], len: usize) -> &[T] {
+        &array[..len]
     }
 
-    #[inline(always)]
-    fn view_mut<T: Element, const N: usize, const R: usize>(
-        array: &mut [T; N],
-        shape: [usize; R],
-    ) -> ViewMut<'_, T, R> {
-        ViewMut::new(&mut array[..N.min(shape.iter().product())], shape)
+    fn front_mut<T: Element, const N: usize>(array: &mut [T; N], len: usize) -> &mut [T] {
+        &mut array[..len]
     }
 }
 
@@ -224,10 +230,10 @@ impl<const F: usize, const C: usize, H: Home> Layer<F, C, H> {
             let filter = H::view(&self.filter, filter_shape);
             plan.grad_input(backend, filter, grad_output, H::view_mut(grad_input, input_shape))?;
         }
-        let grad_filter = H::view_mut(&mut step.grad, filter_shape);
+        let grad_filter = Tensor::new(H::front_mut(&mut step.grad, F), filter_shape);
         plan.grad_filter(backend, H::view(input, input_shape), grad_output, grad_filter)?;
         step.apply(backend, &mut self.filter)?;
-        plan.grad_bias(backend, grad_output, H::view_mut(&mut step.grad, [C]))?;
+        plan.grad_bias(backend, grad_output, Tensor::new(H::front_mut(&mut step.grad, C), [C]))?;
         step.apply(backend, &mut self.bias)
     }
 }
@@ -244,7 +250,8 @@ impl<H: Home> Step<H> {
         backend: &mut impl Backend<f32, H::Memory>,
         weights: &mut H::Array<f32, N>,
     ) -> Result<(), Error> {
-        axpby(backend, -self.rate, H::view(&self.grad, [N]), 1.0, H::view_mut(weights, [N]))
+        let grad = Tensor::new(H::front(&self.grad, N), [N]);
+        axpby(backend, -self.rate, grad, 1.0, H::view_mut(weights, [N]))
     }
 }
 
