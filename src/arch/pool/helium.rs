@@ -9,6 +9,7 @@ use core::arch::asm;
 use super::FEW_TAPS;
 use super::folds::{FloatMean, Fold, inverse};
 use super::job::{Job, Loop};
+use crate::arch::helium::replace_flags;
 
 /// Assembly that repeats lines for each register `q\r` of a block.
 macro_rules! each_register {
@@ -282,29 +283,9 @@ fn unless_special<'a, const SIDE: usize>(
     job: &mut Job<'a, f32, SIDE>,
     pool: impl FnOnce(&mut Job<'a, f32, SIDE>),
 ) {
-    /// Invalid operation, underflow and subnormal input.
-    const FLAGS: u32 = 1 | 1 << 3 | 1 << 7;
-
-    /// Sets those flags, and returns what they were.
-    #[inline(always)]
-    fn replace(flags: u32) -> u32 {
-        let old: u32;
-        // SAFETY: this changes only flags of exceptions, which any block may.
-        unsafe {
-            asm!(
-                ".cpu cortex-m55",
-                "vmrs {old}, fpscr", "bic {new}, {old}, #{mask}",
-                "orr {new}, {flags}", "vmsr fpscr, {new}",
-                old = out(reg) old, new = out(reg) _, flags = in(reg) flags, mask = const FLAGS,
-                options(nomem, nostack),
-            );
-        }
-        old & FLAGS
-    }
-
-    let (mut attempt, before) = (job.clone(), replace(0));
+    let (mut attempt, before) = (job.clone(), replace_flags(0));
     pool(&mut attempt);
-    if replace(before) == 0 {
+    if replace_flags(before) == 0 {
         *job = attempt;
     }
 }

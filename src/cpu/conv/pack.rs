@@ -205,6 +205,11 @@ impl<'a, T: ConvElement> Plain<'a, T> {
                 },
             )?;
         }
+        if !HOSTED {
+            // The last register reads on past the panel, and stale bytes may be slow subnormal floats.
+            let after = to.weights.get_mut(panel_len..)?.iter_mut();
+            after.take(<MathOf<T>>::PANEL - 1).for_each(|weight| *weight = Zeroable::zeroed());
+        }
         Some(())
     }
 

@@ -12,7 +12,7 @@ use crate::size;
 const STACK: u64 = 1024;
 const SCRATCH: u64 = 8 * 1024;
 /// Of the `size-conv` firmware, without the compiler's routines.
-const CODE: u64 = 4 * 1024;
+const CODE: u64 = 6 * 1024;
 
 pub fn run(profiles: &[Profile]) -> Result<()> {
     let mut exceeded = 0;

@@ -287,6 +287,14 @@ fn floats(kinds: &[Kind], count: usize) -> Result<(), Error> {
         special.copy_from_slice(input);
         special[random.below(input.len())] = random.pick(&[0.0, 0.0, f32::NAN, f32::INFINITY]);
         forward((random, &mut arena.scope()), &plan, special, weights)?;
+        // So have small multiples of the least subnormal number.
+        special.iter_mut().zip(input).for_each(|(to, from)| *to = from * f32::from_bits(1));
+        forward(
+            (random, &mut arena.scope()),
+            &plan,
+            special,
+            Weights::new(w, None).clamp(low, high),
+        )?;
 
         let grad = View::new(grad, plan.output_shape());
         let wanted = defmt::unwrap!(arena.take(input.len(), 0, 0));

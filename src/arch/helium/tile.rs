@@ -1,115 +1,48 @@
 //! The `f32` kernel for Helium, in tiles of up to three rows by two vectors. Stable Rust has no
-//! vector type for it, so a tile is written whole, and not over a [`Register`](super::generic::Register).
+//! vector type for it, so a tile is written whole, and not over a [`Register`](crate::arch::generic::Register).
 
 use core::arch::naked_asm;
 
-use super::{Math, Sheet, Start};
+use super::FLUSHED;
 
-const LANES: usize = 4;
-const ROWS: usize = 3;
+pub const LANES: usize = 4;
+pub const ROWS: usize = 3;
 
 // How a tile reads its inputs. The first three give every lane the same one.
 /// Taps are contiguous, and are loaded two at a time.
-const PAIRS: usize = 0;
+pub const PAIRS: usize = 0;
 /// Rows are contiguous, and are loaded together.
-const COLUMN: usize = 1;
-const STRIDED: usize = 2;
+pub const COLUMN: usize = 1;
+pub const STRIDED: usize = 2;
 /// Each lane has its own.
-const LANEWISE: usize = 3;
+pub const LANEWISE: usize = 3;
 /// There is one lane, and a vector holds four of its taps.
-const ALONG: usize = 4;
+pub const ALONG: usize = 4;
 
 /// The arguments of [`tiles`], which moves `input` and `output` on. Steps are in bytes.
 #[repr(C)]
-struct Tiles {
-    input: *const u32,
-    weights: *const u32,
-    row_step: usize,
-    tap_steps: [usize; 2],
-    taps: usize,
-    bias: *const u32,
-    runs: *const [usize; 2],
-    runs_end: *const [usize; 2],
-    output: *mut u32,
-    output_step: usize,
+pub struct Tiles {
+    pub input: *const u32,
+    pub weights: *const u32,
+    pub row_step: usize,
+    pub tap_steps: [usize; 2],
+    pub taps: usize,
+    pub bias: *const u32,
+    pub runs: *const [usize; 2],
+    pub runs_end: *const [usize; 2],
+    pub output: *mut u32,
+    pub output_step: usize,
     /// Bit 0 adds what the output holds, and bits 1 and 2 apply the bounds.
-    ending: usize,
-    bounds: [u32; 2],
-    count: usize,
+    pub ending: usize,
+    pub bounds: [u32; 2],
+    pub count: usize,
 }
 
-/// Computes a `sheet` of `f32`, or returns `None` if it reaches outside a buffer.
-pub(super) fn multiply<A: Math, const DEPTHWISE: bool>(sheet: &mut Sheet<'_, A>) -> Option<()> {
-    static ZEROS: [u32; 2 * LANES] = [0; _];
-    let vectors = sheet.lanes.div_ceil(LANES);
-    sheet.in_bounds(vectors.checked_mul(LANES)?, DEPTHWISE)?.then_some(())?;
-    let Sheet { rows, lines, taps, start, .. } = *sheet;
-    let open = [f32::NEG_INFINITY, f32::INFINITY].map(f32::to_bits);
-    let bounds = sheet.clamp.map_or(Ok(open), bytemuck::try_cast).ok()?;
-    let ending = usize::from(matches!(start, Start::Output))
-        | usize::from(bounds[0] != open[0]) << 1
-        | usize::from(bounds[1] != open[1]) << 2;
-    let kernels: &Kernels = if const { DEPTHWISE } {
-        const { &kernels::<LANEWISE>() }
-    } else {
-        match [taps.steps[0], rows.steps[0]] {
-            [1, _] if sheet.any_order && sheet.lanes == 1 && taps.steps[1] == 1 => {
-                const { &[kernels::<ALONG>()[0]; 2] }
-            }
-            [1, _] => const { &kernels::<PAIRS>() },
-            [_, 1] => const { &kernels::<COLUMN>() },
-            _ => const { &kernels::<STRIDED>() },
-        }
-    };
-    let (input, output) = (sheet.input.as_ptr().cast::<u32>(), sheet.output.start().cast::<u32>());
-    let mut args = Tiles {
-        input,
-        weights: sheet.weights.as_ptr().cast(),
-        row_step: rows.steps[0].wrapping_mul(4),
-        tap_steps: taps.steps.map(|step| step.wrapping_mul(4)),
-        taps: taps.count,
-        bias: ZEROS.as_ptr(),
-        runs: sheet.runs.as_ptr(),
-        runs_end: sheet.runs.as_ptr_range().end,
-        output,
-        output_step: rows.steps[1].wrapping_mul(4),
-        ending,
-        bounds,
-        count: 0,
-    };
-    for lane in (0..vectors.div_ceil(2)).map(|strip| 2 * LANES * strip) {
-        let [one, two, three] = kernels[usize::from(sheet.lanes > lane + LANES)];
-        if let Start::Bias(bias) = start {
-            args.bias = bias.as_ptr().cast::<u32>().wrapping_add(lane);
-        }
-        for line in 0..lines.count {
-            args.input =
-                input.wrapping_add(line * lines.steps[0] + if DEPTHWISE { lane } else { 0 });
-            args.output = output.wrapping_add(line * lines.steps[1] + lane);
-            let mut run = |kernel: Kernel, count| {
-                args.count = count;
-                // SAFETY: the tiles cover the sheet once, and `in_bounds` has passed for it.
-                unsafe { kernel(&mut args) }
-            };
-            if rows.count >= ROWS {
-                run(three, rows.count / ROWS);
-            }
-            match rows.count % ROWS {
-                1 => run(one, 1),
-                2 => run(two, 1),
-                _ => {}
-            }
-        }
-        args.weights = args.weights.wrapping_add(2 * LANES);
-    }
-    Some(())
-}
-
-type Kernel = unsafe extern "C" fn(&mut Tiles);
+pub type Kernel = unsafe extern "C" fn(&mut Tiles);
 /// For each number of vectors, and of rows.
-type Kernels = [[Kernel; ROWS]; 2];
+pub type Kernels = [[Kernel; ROWS]; 2];
 
-const fn kernels<const READING: usize>() -> Kernels {
+pub const fn kernels<const READING: usize>() -> Kernels {
     [
         [tiles::<1, 1, READING>, tiles::<2, 1, READING>, tiles::<3, 1, READING>],
         [tiles::<1, 2, READING>, tiles::<2, 2, READING>, tiles::<3, 2, READING>],
@@ -183,7 +116,8 @@ macro_rules! clamp {
     };
 }
 
-/// Computes `args.count` tiles, one below the other.
+/// Computes `args.count` tiles, one below the other, and counts them off. It stops at one in which a
+/// number was [`FLUSHED`], with nothing of it written.
 #[unsafe(naked)]
 unsafe extern "C" fn tiles<const ROWS: usize, const VECTORS: usize, const READING: usize>(
     args: &mut Tiles,
@@ -259,13 +193,13 @@ unsafe extern "C" fn tiles<const ROWS: usize, const VECTORS: usize, const READIN
         "8: cbz r5, 9f",
         "vdup.32 q6, r7",
         clamp!(r"\sum, q6"),
-        "9:",
+        "9: vmrs r5, fpscr; tst r5, #{flushed}; bne 20f",
         each_row!(r"vstrw.32 \first, [\from]", if_wide!(r"vstrw.32 \second, [\from, #16]")),
         "movs r5, #{rows}; mla r1, r4, r5, r1; str r1, [r0, #36]",
         "ldr r1, [r0]; ldr r4, [r0, #8]; mla r1, r4, r5, r1; str r1, [r0]",
         "subs r8, #1; str r8, [r0, #56]; bne 2b",
-        "vpop {{d8-d15}}; pop {{r4-r11, pc}}",
+        "20: vpop {{d8-d15}}; pop {{r4-r11, pc}}",
         rows = const ROWS, vectors = const VECTORS, reading = const READING,
-        pairs = const PAIRS, column = const COLUMN, strided = const STRIDED, lanewise = const LANEWISE, along = const ALONG,
+        pairs = const PAIRS, column = const COLUMN, strided = const STRIDED, lanewise = const LANEWISE, along = const ALONG, flushed = const FLUSHED,
     );
 }
