@@ -26,6 +26,11 @@ impl<'a> Walk<'a> {
         Self { loops: room, depth: 0, empty: false }
     }
 
+    /// Takes all its loops out.
+    pub fn clear(&mut self) {
+        (self.depth, self.empty) = (0, false);
+    }
+
     /// Adds a loop inside the others, or lengthens the innermost if the two line up.
     #[inline]
     pub fn push(&mut self, count: usize, steps: [usize; 2]) -> Option<()> {

@@ -26,6 +26,8 @@ mod sums;
 use core::marker::PhantomData;
 
 use bytemuck::Pod;
+#[cfg(dsp)]
+pub use native::{Pairs, Term};
 pub use product::{Product, Tiling};
 pub use projection::project;
 pub use slider::{Frame, Slider};
@@ -60,7 +62,7 @@ pub const fn subtracts(bytes: usize) -> bool {
 }
 
 /// `count` places, `step` elements apart.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Line {
     pub count: usize,
@@ -117,6 +119,29 @@ impl<'a, T> Grid<'a, T> {
         let count = self.columns.count.checked_sub(first)?.min(most);
         let start = self.start.wrapping_add(first * self.columns.step);
         (count > 0).then_some(Self { start, columns: Line { count, ..self.columns }, ..self })
+    }
+}
+
+/// Some evenly spaced `runs` of a grid, all of which are in one slice.
+#[derive(Clone, Copy)]
+pub struct Grids<'a, T> {
+    first: Grid<'a, T>,
+    runs: Line,
+}
+
+impl<'a, T> Grids<'a, T> {
+    /// As [`Grid::new`].
+    #[inline(always)]
+    pub fn new(slice: &'a [T], at: usize, [runs, rows, columns]: [Line; 3]) -> Option<Self> {
+        let last = Grid::new(slice, at.checked_add(runs.length()?)?, rows, columns)?;
+        Some(Self { first: Grid { start: slice.as_ptr().wrapping_add(at), ..last }, runs })
+    }
+}
+
+impl<'a, T> From<Grid<'a, T>> for Grids<'a, T> {
+    #[inline(always)]
+    fn from(first: Grid<'a, T>) -> Self {
+        Self { first, runs: Line::new(1, 0) }
     }
 }
 

@@ -91,7 +91,8 @@ unsafe fn stage_run<T: Integer>(from: *const T, to: *mut i32, offset: i32, taps:
 }
 
 #[inline(never)]
-pub(super) unsafe fn multiply<T>(staged: *mut i32, room: usize, pass: Pass<'_>) {
+pub(super) unsafe fn multiply<T>(staged: *mut T, room: usize, pass: Pass<'_>) {
+    let staged = staged.cast::<i32>();
     let Pass { rows, weights, sums, adds } = pass;
     let mut sums = sums.cast::<[[i32; PANEL]; TILE]>();
     for panel in 0..weights.rows.count.div_ceil(PANEL) {

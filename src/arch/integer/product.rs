@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use super::{Grid, Integer, Line, Sums, fill, native, subtracts};
+use super::{Grid, Grids, Integer, Line, Sums, fill, native, subtracts};
 use crate::arch::Stretch;
 
 /// What suits a core's kernel. Each size is the most that a block should have.
@@ -89,42 +89,22 @@ impl<'a, T: Integer> Product<'a, T> {
         Some(())
     }
 
-    /// Stages `inputs` from this row and tap on.
+    /// Stages `inputs` from the row and the tap `at` on, with each run `step` taps after the last.
     #[inline(always)]
-    pub fn put(&mut self, at: [usize; 2], inputs: Grid<'_, T>, zero_point: i32) -> Option<()> {
-        // SAFETY: a grid is within its slice.
-        unsafe { self.put_grids(at, inputs, Stretch::ONCE, zero_point) }
-    }
-
-    /// The same for the `rows` and `taps` from `input[from]` on, and for further `runs` of them,
-    /// whose steps are in the input and among the taps.
-    #[inline(always)]
-    pub fn put_runs(
+    pub fn put(
         &mut self,
         at: [usize; 2],
-        (input, from): (&[T], usize),
-        ([rows, taps], runs): ([Line; 2], Stretch),
+        step: usize,
+        inputs: Grids<'_, T>,
         zero_point: i32,
     ) -> Option<()> {
-        let last = Grid::new(input, from.checked_add(runs.length(0)?)?, rows, taps)?;
-        let first = Grid { start: input.as_ptr().wrapping_add(from), ..last };
-        // SAFETY: the last run is within the slice, and the others come before it.
-        unsafe { self.put_grids(at, first, runs, zero_point) }
-    }
-
-    #[inline(always)]
-    unsafe fn put_grids(
-        &mut self,
-        at: [usize; 2],
-        first: Grid<'_, T>,
-        runs: Stretch,
-        zero_point: i32,
-    ) -> Option<()> {
+        let (first, runs) =
+            (inputs.first, Stretch { count: inputs.runs.count, steps: [inputs.runs.step, step] });
         let fits = first.rows.count <= self.room[0].checked_sub(at[0])?
             && first.columns.count
                 <= self.room[1].checked_sub(at[1])?.checked_sub(runs.length(1)?)?;
         let offset = if subtracts(size_of::<T>()) { zero_point } else { 0 };
-        // SAFETY: the caller has every run, and they fit the room, which `new` checked against the buffer.
+        // SAFETY: the runs fit the room, which `new` checked against the buffer.
         fits.then(|| unsafe {
             native::stage(first, runs, offset, self.staged.as_mut_ptr(), at, self.room[1]);
         })
@@ -136,7 +116,7 @@ impl<'a, T: Integer> Product<'a, T> {
         (rows <= self.room[0] && weights.columns.count <= self.room[1]).then_some(())?;
         let pass = self.pass(rows, weights)?;
         // SAFETY: the inputs are within the room, and `pass` has checked the rest.
-        unsafe { native::multiply::<T>(self.staged.as_mut_ptr(), self.room[1], pass) };
+        unsafe { native::multiply::<T>(self.staged.as_mut_ptr().cast(), self.room[1], pass) };
         Some(())
     }
 

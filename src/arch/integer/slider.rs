@@ -53,10 +53,11 @@ impl<'a, T: Integer> Slider<'a, T> {
         let (staged, weights) = (cells(staged)?, cells(weights)?.get_mut(..taps.len())?);
         let reach = *taps.iter().max().filter(|&&reach| reach < staged.len())?;
         let square = match *taps {
-            [0, 1, 2, step, a, b, c, d, e] => [a, b, c, d, e]
-                .into_iter()
-                .eq([step + 1, step + 2, 2 * step, 2 * step + 1, 2 * step + 2])
-                .then_some(step * size_of::<Cell>()),
+            [0, 1, 2, step, a, b, c, d, e] => {
+                let runs =
+                    a == step + 1 && b == step + 2 && c == 2 * step && d == c + 1 && e == c + 2;
+                runs.then_some(step * size_of::<Cell>())
+            }
             _ => None,
         };
         taps.iter_mut().for_each(|tap| *tap *= size_of::<Cell>());
@@ -70,32 +71,38 @@ impl<'a, T: Integer> Slider<'a, T> {
         Some(())
     }
 
+    /// Whether `frame` is within the buffers, and within an input and an output of these lengths.
+    #[inline(never)]
+    fn holds(&self, frame: &Frame, input: usize, output: usize) -> Option<bool> {
+        let Frame { from, inputs, outputs: outputs @ [lines, rows], lanes } = frame;
+        let last = |at: usize, stretches: &[Stretch], side| {
+            stretches.iter().try_fold(at, |at, each| at.checked_add(each.length(side)?))
+        };
+        let reads = !frame.reads()
+            || last(from[0].checked_add(lanes.length(0)?)?, inputs, 0)? < input
+                && last(from[1], inputs, 1)? < self.staged.len();
+        let slides = last(self.reach, outputs, 0)? < self.staged.len()
+            && lines.count.checked_mul(rows.count)? <= self.sums.len() / Self::LANES;
+        Some(reads && slides && last(lanes.length(1)?, outputs, 1)? < output)
+    }
+
     /// Writes the outputs of one box, for every lane. The weights have a row for each tap and a
     /// column for each lane.
-    #[inline(always)]
+    #[inline(never)]
     pub fn convolve(
         &mut self,
         frame: &Frame,
         (input, zero_point): (&[T], i32),
-        (weights, scales): (Grid<'_, i8>, &[i32]),
+        (weights, scales): (&Grid<'_, i8>, &[i32]),
         (to, output): (&mut [T], Output),
     ) -> Option<()> {
-        let Frame { inputs, outputs: [mut lines, mut rows], lanes, .. } = *frame;
-        let within = |at: usize, stretches: &[Stretch], side, len| {
-            let last = stretches.iter().try_fold(at, |at, each| at.checked_add(each.length(side)?));
-            last.is_some_and(|last| last < len)
-        };
-        let reads = inputs.iter().all(|stretch| stretch.count > 0);
+        let (Frame { inputs, lanes, .. }, [mut lines, mut rows]) = (frame, frame.outputs);
         let words = Scale::words(size_of::<T>());
-        let fits = (!reads
-            || within(frame.from[0].checked_add(lanes.length(0)?)?, &inputs, 0, input.len())
-                && within(frame.from[1], &inputs, 1, self.staged.len()))
-            && within(self.reach, &[lines, rows], 0, self.staged.len())
-            && within(lanes.length(1)?, &[lines, rows], 1, to.len())
-            && lines.count.checked_mul(rows.count)? <= self.sums.len() / Self::LANES
-            && [weights.rows.count, weights.columns.count] == [self.taps.len(), lanes.count]
-            && lanes.count <= scales.len() / words;
-        fits.then_some(())?;
+        let weighed = weights.rows.count == self.taps.len() && weights.columns.count == lanes.count;
+        (weighed
+            && lanes.count <= scales.len() / words
+            && self.holds(frame, input.len(), to.len())?)
+        .then_some(())?;
 
         let (staged, cells) = (self.staged.as_mut_ptr(), self.weights.as_mut_ptr());
         let slide = Slide {
@@ -134,10 +141,10 @@ impl<'a, T: Integer> Slider<'a, T> {
         for panel in 0..lanes.count.div_ceil(Self::LANES) {
             // The last lanes take some earlier ones along, as whole cells are quicker to copy.
             let lane = (panel * Self::LANES).min(lanes.count - width);
-            // SAFETY: `fits` holds for all the lanes, and these are some of them.
+            // SAFETY: all the lanes have been checked, and these are some of them.
             unsafe {
-                if reads {
-                    widen(input.add(lane * lanes.steps[0]), input_lanes, offset, first, &inputs);
+                if frame.reads() {
+                    widen(input.add(lane * lanes.steps[0]), input_lanes, offset, first, inputs);
                 }
                 widen(
                     weights.start.add(lane * weights.columns.step),
@@ -161,6 +168,7 @@ impl<'a, T: Integer> Slider<'a, T> {
 }
 
 /// A box of outputs, and the inputs that it reads. Its loops have the outermost first.
+#[derive(bytemuck::Zeroable)]
 pub struct Frame {
     /// In the input and among the cells, as is the next.
     pub from: [usize; 2],
@@ -169,6 +177,14 @@ pub struct Frame {
     pub outputs: [Stretch; 2],
     /// In the input and in the output.
     pub lanes: Stretch,
+}
+
+impl Frame {
+    /// Whether it reads anything but padding. If not, its outermost loop is empty.
+    #[inline(always)]
+    fn reads(&self) -> bool {
+        self.inputs[0].count > 0
+    }
 }
 
 /// Copies the `lanes` of some places, less `offset`, to cells.

@@ -47,7 +47,8 @@ struct Column {
 }
 
 #[inline(never)]
-pub(super) unsafe fn multiply<T>(staged: *mut i32, room: usize, pass: Pass<'_>) {
+pub(super) unsafe fn multiply<T>(staged: *mut T, room: usize, pass: Pass<'_>) {
+    let staged = staged.cast::<i32>();
     let Pass { rows, weights, mut sums, adds } = pass;
     // A row after the tiles is quicker alone than as a tile.
     let (taps, tiled) = (weights.columns.count, (rows + 2) & !3);

@@ -203,7 +203,7 @@ impl<const R: usize> Nest<[Dim; R]> {
         // So few features would leave most of a register idle.
         let few = features.count == 1 || features.count < <MathOf<T>>::PANEL / 4;
         let depthwise = match integer::serves::<T>() {
-            true => integer::slides::<T, R>(conv),
+            true => integer::slides(conv),
             false => few && groups.count > features.count,
         };
         let depth = if !depthwise || margin::pairs::<T, R>(conv) { <MathOf<T>>::DEPTH } else { 1 };

@@ -61,6 +61,8 @@ enum Kind {
     FullyConnected,
     Pointwise,
     Dense,
+    /// Three wide with no stride, which Winograd's algorithm may take.
+    ThreeWide,
     Depthwise,
     Transposed,
 }
@@ -73,6 +75,9 @@ fn draw<T: ConvElement, const R: usize>(random: &mut Random, kind: Kind) -> Opti
             (features + 1, random.pick(&[1, 1, 1, 2, 3]), random.pick(&[1, 1, 1, 2]))
         }
         Kind::Dense | Kind::Transposed => (random.pick(&[1, 1, 1, 2, 3]), features, channels),
+        Kind::ThreeWide => {
+            (random.pick(&[1, 1, 2]), random.pick(&[12, 13, 19]), random.pick(&[12, 16, 36, 100]))
+        }
         _ => (1, features, channels),
     };
     let (windowed, plain) =
@@ -81,7 +86,7 @@ fn draw<T: ConvElement, const R: usize>(random: &mut Random, kind: Kind) -> Opti
         let all = random.pick(choices);
         from_fn(|_| if plain { all } else { random.pick(choices) })
     };
-    let (mut window, stride, dilation, gaps) = match windowed {
+    let (mut window, mut stride, mut dilation, mut gaps) = match windowed {
         true => (
             sizes(&[3, 3, 3, 1, 2, 5]),
             sizes(&[1, 1, 2, 3]),
@@ -100,6 +105,11 @@ fn draw<T: ConvElement, const R: usize>(random: &mut Random, kind: Kind) -> Opti
             }
         }),
     };
+    let mut most_products = MOST_PRODUCTS;
+    if let Kind::ThreeWide = kind {
+        (window[R - 2], stride[R - 1], dilation[R - 1], gaps[R - 1]) = (3, 1, 1, 1);
+        (input[R - 2], most_products) = (random.pick(&[4, 8, 9, 14, 27, 50]), 5 * MOST_PRODUCTS);
+    }
     let transposed = matches!(kind, Kind::Transposed);
     input[R - 1] = groups * channels;
     (window[0], window[R - 1]) =
@@ -128,7 +138,7 @@ fn draw<T: ConvElement, const R: usize>(random: &mut Random, kind: Kind) -> Opti
     let plan: ConvPlan<T, R> =
         if transposed { conv } else { conv.input_dilation(&gaps[2..]) }.try_plan().ok()?;
     let products = plan.output_len().checked_mul(plan.filter_len() / plan.bias_len())?;
-    (products <= MOST_PRODUCTS && plan.input_len().max(plan.output_len()) <= 20_000).then_some(plan)
+    (products <= most_products && plan.input_len().max(plan.output_len()) <= 20_000).then_some(plan)
 }
 
 /// Runs `call` with exactly `scratch` bytes, at any alignment, and compares what it writes with `wanted`.
@@ -355,6 +365,11 @@ mod tests {
     #[test]
     fn i8_dense_layers() -> Result<(), Error> {
         integers::<i8, 4>(&[Dense, Transposed], 150)
+    }
+
+    #[test]
+    fn i8_layers_that_are_three_wide() -> Result<(), Error> {
+        integers::<i8, 4>(&[ThreeWide], 80)
     }
 
     #[test]

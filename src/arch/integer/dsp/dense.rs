@@ -9,7 +9,7 @@ use super::{offsets, padded_rows};
 use crate::arch::Stretch;
 
 pub const PANEL: usize = 2;
-const ROWS: usize = 24;
+pub const ROWS: usize = 24;
 
 pub const TILING: Tiling = Tiling {
     tile: 4,
@@ -135,10 +135,33 @@ struct Tiles {
 }
 
 #[inline(never)]
-pub unsafe fn multiply<T>(staged: *mut i32, room: usize, pass: Pass<'_>) {
-    let Pass { rows, weights, mut sums, adds } = pass;
+pub unsafe fn multiply<T>(staged: *mut T, room: usize, pass: Pass<'_>) {
+    let staged = staged.cast::<i32>();
+    let taps = pass.weights.columns.count;
+    // SAFETY: both lanes of a panel have these taps, and there is room for them.
+    unsafe {
+        multiply_with(staged, room, pass, taps, |lanes, widened| {
+            if taps >= 4 {
+                widen(lanes, taps / 4, widened);
+            }
+            if !taps.is_multiple_of(4) {
+                widen_last(lanes, taps, widened);
+            }
+        });
+    }
+}
+
+/// Multiplies `taps` taps, whose weights `widen` writes for the two lanes of each panel.
+#[inline(always)]
+pub unsafe fn multiply_with(
+    staged: *mut i32,
+    room: usize,
+    Pass { rows, weights, mut sums, adds }: Pass<'_>,
+    taps: usize,
+    widen: impl Fn([*const i8; 2], *mut i32),
+) {
     // One or two rows after the tiles are quicker alone than as a tile.
-    let (taps, tiled) = (weights.columns.count, (rows + 1) & !3);
+    let tiled = (rows + 1) & !3;
     let pairs = 2 * taps.div_ceil(4);
     let widened = staged.wrapping_add(2 * room.div_ceil(4) * ROWS);
     let args = Tiles {
@@ -151,15 +174,9 @@ pub unsafe fn multiply<T>(staged: *mut i32, room: usize, pass: Pass<'_>) {
         inputs: staged,
     };
     for panel in 0..weights.rows.count.div_ceil(PANEL) {
-        let lanes = portable::pair(weights, panel);
+        widen(portable::pair(weights, panel), widened);
         // SAFETY: the room has these pairs of inputs and of weights, and the panel has its sums.
         unsafe {
-            if taps >= 4 {
-                widen(lanes, taps / 4, widened);
-            }
-            if taps % 4 > 0 {
-                widen_last(lanes, taps, widened);
-            }
             if tiled > 0 {
                 tiles(&args, sums);
             }
@@ -173,7 +190,7 @@ pub unsafe fn multiply<T>(staged: *mut i32, room: usize, pass: Pass<'_>) {
 
 /// Widens `quads` times four weights of two lanes.
 #[inline(always)]
-unsafe fn widen(lanes: [*const i8; 2], quads: usize, to: *mut i32) {
+pub unsafe fn widen(lanes: [*const i8; 2], quads: usize, to: *mut i32) {
     // SAFETY: the caller has the weights, at least four of each lane, and room for the words.
     unsafe {
         dsp!(

@@ -40,11 +40,13 @@ macro_rules! load_pairs {
 
 mod dense;
 mod depthwise;
+mod pairs;
 mod projection;
 mod rescale;
 
 pub(super) use dense::{PANEL, TILING, multiply, stage, staged_words};
 pub(super) use depthwise::{WIDTH, lane_place, slide, widen};
+pub use pairs::{Pairs, Term};
 pub(super) use projection::project;
 pub(super) use rescale::{rescale, tames};
 

@@ -106,9 +106,9 @@ unsafe extern "C" fn copy(from: *const u8, to: *mut u8, args: &Runs) {
 }
 
 #[inline(always)]
-pub unsafe fn multiply<T: Integer>(staged: *mut i32, room: usize, pass: Pass<'_>) {
+pub unsafe fn multiply<T: Integer>(staged: *mut T, room: usize, pass: Pass<'_>) {
     // SAFETY: the rows are staged.
-    unsafe { multiply_rows::<T>(staged.cast(), room, &pass) }
+    unsafe { multiply_rows(staged, room, &pass) }
 }
 
 #[inline(always)]

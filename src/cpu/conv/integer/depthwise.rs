@@ -10,35 +10,65 @@
 
 use super::Job;
 use super::plan::cells;
-use crate::arch::Stretch;
 use crate::arch::integer::{Frame, Grid, Integer, Line, Slider};
+use crate::arch::{Lodger, Stretch};
 use crate::cpu::conv::nest::{Dim, Side, Steps};
 use crate::cpu::conv::segment::{Cursor, Piece, Span, position};
-use crate::cpu::scratch::Scratch;
+use crate::cpu::scratch::{Scratch, region};
 use crate::cpu::walk::{Loop, Walk};
 
-pub fn run<T: Integer>(job: &Job<'_, T>, output: &mut [T], mut scratch: Scratch<'_>) -> Option<()> {
-    let (dims, sizes, taps) = (&job.nest.dims, job.sizes, job.nest.room.window);
-    let cursors: &mut [Cursor] = scratch.take(dims.len()).ok()?;
-    let (loops, places) = (scratch.take(dims.len()).ok()?, scratch.take(taps).ok()?);
-    lay_out(dims, cursors, loops, places)?;
-    let (staged, sums) = (scratch.take(sizes.staged).ok()?, scratch.take(sizes.sums).ok()?);
-    let weights = scratch.take(taps * Slider::<T>::CELL_WORDS).ok()?;
-    let mut slider = Slider::new(staged, weights, sums, places)?;
+/// Where the driver is. It lies in the scratch, to spare the stack.
+struct Work<'s, T> {
+    slider: Slider<'s, T>,
+    cursors: &'s mut [Cursor],
+    loops: &'s mut [Loop],
+    weights: Grid<'s, i8>,
+    frame: Frame,
+}
+
+/// The scratch that the driver needs for itself.
+pub const fn own_bytes(dims: usize, taps: usize) -> usize {
+    let weights = region::<i32>(taps * Slider::<i8>::CELL_WORDS);
+    region::<u8>(Lodger::<Work<i8>>::BYTES)
+        + region::<Cursor>(dims)
+        + region::<Loop>(dims)
+        + region::<usize>(taps)
+        + weights
+}
+
+pub fn run<T: Integer>(job: &Job<'_, T>, output: &mut [T], scratch: Scratch<'_>) -> Option<()> {
+    let mut work = work(job, scratch)?;
+    let (Work { slider, cursors, loops, weights, frame }, dims) = (work.get(), &job.nest.dims);
     loop {
         if place_inputs(dims, cursors) {
             slider.pad(job.ends.input_zero_point)?;
         }
-        let (frame, to) = frame(job, cursors, loops)?;
-        let weights =
-            Grid::new(job.weights, 0, Line::new(taps, job.weights_step), Line::new(job.lanes, 1))?;
-        let (input, output) =
-            ((job.input, job.ends.input_zero_point), (output.get_mut(to..)?, job.ends.output()));
-        slider.convolve(&frame, input, (weights, job.scales), output)?;
+        let to = output.get_mut(describe(job, cursors, loops, frame)?..)?;
+        let input = (job.input, job.ends.input_zero_point);
+        slider.convolve(frame, input, (weights, job.scales), (to, job.ends.output()))?;
         if !cursors.iter_mut().zip(dims).rev().any(|(cursor, dim)| cursor.next_outputs(dim)) {
             return Some(());
         }
     }
+}
+
+#[inline(never)]
+fn work<'s, 'b: 's, T: Integer>(
+    job: &Job<'s, T>,
+    scratch: Scratch<'b>,
+) -> Option<Lodger<'s, Work<'s, T>>> {
+    let (dims, sizes, taps) = (&job.nest.dims, job.sizes, job.nest.room.window);
+    let scratch: &mut Scratch<'s> = &mut { scratch };
+    let cursors: &mut [Cursor] = scratch.take(dims.len()).ok()?;
+    let (loops, places) = (scratch.take(dims.len()).ok()?, scratch.take(taps).ok()?);
+    lay_out(dims, cursors, loops, places)?;
+    let (staged, sums) = (scratch.take(sizes.staged).ok()?, scratch.take(sizes.sums).ok()?);
+    let slider =
+        Slider::new(staged, scratch.take(taps * Slider::<T>::CELL_WORDS).ok()?, sums, places)?;
+    let weights =
+        Grid::new(job.weights, 0, Line::new(taps, job.weights_step), Line::new(job.lanes, 1))?;
+    let work = Work { slider, cursors, loops, weights, frame: bytemuck::zeroed() };
+    Lodger::new(scratch.take(Lodger::<Work<T>>::BYTES).ok()?, work)
 }
 
 /// Moves the cursors to the first box, and writes where each tap is in the frame.
@@ -81,9 +111,14 @@ fn place_inputs(dims: &[Dim], cursors: &mut [Cursor]) -> bool {
     moved && padded
 }
 
-/// The cursors' box, and where it starts in the output.
+/// Makes `frame` the cursors' box, and returns where that starts in the output.
 #[inline(never)]
-fn frame<T>(job: &Job<'_, T>, cursors: &[Cursor], loops: &mut [Loop]) -> Option<(Frame, usize)> {
+fn describe<T>(
+    job: &Job<'_, T>,
+    cursors: &[Cursor],
+    loops: &mut [Loop],
+    frame: &mut Frame,
+) -> Option<usize> {
     let (mut walk, mut to, dims) = (Walk::new(loops), 0, &job.nest.dims);
     for (Cursor { outputs, dense_step, .. }, Dim { axis, steps, .. }) in cursors.iter().zip(dims) {
         walk.push(outputs.len, [dense_step.wrapping_mul(axis.stride), steps.output])?;
@@ -99,7 +134,8 @@ fn frame<T>(job: &Job<'_, T>, cursors: &[Cursor], loops: &mut [Loop]) -> Option<
     }
     let Steps { input, output, .. } = job.nest.lanes.steps;
     let lanes = Stretch { count: job.lanes, steps: [input, output] };
-    Some((Frame { from, inputs: walk.stretches()?, outputs, lanes }, to))
+    *frame = Frame { from, inputs: walk.stretches()?, outputs, lanes };
+    Some(to)
 }
 
 impl Cursor {

@@ -1,15 +1,18 @@
 //! Integer convolutions on a microcontroller.
 //!
 //! With no cache to block for and a few kilobytes of scratch, what counts is the instructions around
-//! the kernel. So the same nest and regions run under four short drivers, of which [`plan`] picks one:
-//! [`dense`] for any layer, and [`depthwise`] and the two in [`pointwise`] for the layers they name.
+//! the kernel. So the same nest and regions run under short drivers, of which [`plan`] picks one:
+//! [`dense`] for any layer, and [`depthwise`], [`pointwise`] and `winograd` for those that they suit.
 //! Each is given one turn of the outer loop, and lanes whose weights lie as [`pack`] describes.
 
+mod blocks;
 mod dense;
 mod depthwise;
 mod pack;
 mod plan;
 mod pointwise;
+#[cfg(dsp)]
+mod winograd;
 
 pub use pack::{Biases, Unpacked};
 use plan::Sizes;
@@ -43,6 +46,8 @@ pub struct Drivers<T> {
     depthwise: Driver<T>,
     pointwise: Driver<T>,
     fully_connected: Shortcut<T>,
+    #[cfg(dsp)]
+    winograd: Driver<T>,
 }
 
 impl<T: Integer> Drivers<T> {
@@ -53,6 +58,8 @@ impl<T: Integer> Drivers<T> {
             depthwise: depthwise::run,
             pointwise: pointwise::run,
             fully_connected: pointwise::run_one,
+            #[cfg(dsp)]
+            winograd: if T::WIDE { dense::run } else { winograd::run },
         }),
     };
 }

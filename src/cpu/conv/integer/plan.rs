@@ -5,10 +5,8 @@ use crate::arch::integer::{Product, Scale, Slider, Tiling, subtracts};
 use crate::conv::{ConvElement, ConvGeometry};
 use crate::cpu::conv::nest::{Dim, Nest};
 use crate::cpu::conv::pointwise;
-use crate::cpu::conv::segment::Cursor;
 use crate::cpu::conv::tiling::balanced;
 use crate::cpu::scratch::{ALIGN, region, total};
-use crate::cpu::walk::Loop;
 use crate::window::{Axis, extent, min, nonzero};
 
 /// The scratch of a call, at any alignment.
@@ -53,13 +51,13 @@ pub struct Sizes {
 }
 
 impl Sizes {
-    const fn bytes(&self) -> usize {
+    pub const fn bytes(&self) -> usize {
         region::<i32>(self.staged) + region::<i32>(self.sums) + region::<i64>(self.wide)
     }
 }
 
 /// Whether the depthwise driver suits `conv`, whose lanes are then the groups.
-pub const fn slides<T, const R: usize>(conv: &ConvGeometry<R>) -> bool {
+pub const fn slides<const R: usize>(conv: &ConvGeometry<R>) -> bool {
     let (mut taps, mut cells, mut windowed) = (1_usize, 1_usize, 0);
     const_for!(role in 0..R => {
         let Axis { window, dilation, .. } = conv.axes[role];
@@ -118,17 +116,18 @@ impl<T: ConvElement> Plan<T> {
                 .saturating_add(region::<u8>(self.plain_lanes * copied));
 
         let dims = nest.dims.len();
-        let mut own = region::<Cursor>(dims) + 2 * region::<Loop>(dims);
+        #[cfg_attr(not(dsp), expect(unused_mut))]
+        let mut own;
         let matrix = !nest.depthwise
             && taps > 0
             && (bytes == 1 || taps <= Product::<i16>::NARROW_TAPS)
             && pointwise::is_matrix(nest);
         if nest.depthwise {
-            own += region::<usize>(taps) + region::<u8>(taps * CELL_BYTES);
+            own = super::depthwise::own_bytes(dims, taps);
             self.packed = tile_depthwise(nest, BUDGET.saturating_sub(reserved + own + plain));
             (self.driver, self.plain) = (drivers.depthwise, self.packed);
         } else {
-            own = if matrix { 0 } else { own + super::dense::own_bytes(bytes, self.folds) };
+            own = if matrix { 0 } else { super::dense::own_bytes(bytes, dims, self.folds) };
             let left = BUDGET.saturating_sub(reserved + own);
             let stages = !(matrix && Tiling::NATIVE.in_place);
             let shape = [outputs, lanes, taps];
@@ -138,6 +137,14 @@ impl<T: ConvElement> Plan<T> {
             self.driver = if matrix { drivers.pointwise } else { drivers.dense };
             if matrix && outputs == 1 {
                 self.shortcut = Some(drivers.fully_connected);
+            }
+            #[cfg(dsp)]
+            if bytes == 1 && super::winograd::suits(nest) {
+                own = super::winograd::own_bytes(dims);
+                let left =
+                    BUDGET.saturating_sub(reserved + own + min(plain, PLAIN_BYTES + 2 * ALIGN));
+                self.packed = super::winograd::tile(nest, BUDGET.saturating_sub(reserved + own));
+                (self.driver, self.plain) = (drivers.winograd, super::winograd::tile(nest, left));
             }
         }
         nest.room.packed = total(&[region::<u8>(pack::packed_bytes(nest, bytes))]);

@@ -27,7 +27,7 @@ pub fn run<T: Integer>(job: &Job<'_, T>, output: &mut [T], mut scratch: Scratch<
                     continue;
                 }
                 if lanes.start == 0 || pass.len < taps {
-                    product.put([0, 0], inputs, zero_point)?;
+                    product.put([0, 0], 0, inputs.into(), zero_point)?;
                 }
                 product.multiply(rows.len, weights)?;
             }
