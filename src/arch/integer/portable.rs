@@ -184,17 +184,17 @@ pub(super) unsafe fn widen<T: Integer>(
 
 #[inline(never)]
 pub(super) unsafe fn slide(slide: &Slide<'_>) {
+    let [input, weights] = [slide.input, slide.weights].map(<*const _>::cast::<[i32; WIDTH]>);
     let mut to = slide.sums.cast::<[i32; WIDTH]>();
     for line in 0..slide.lines.count {
         for row in 0..slide.rows.count {
             // SAFETY: every tap of the window is staged and has weights, and the window has sums.
             unsafe {
-                let first = slide.input.add(line * slide.lines.step + row * slide.rows.step);
+                let first = input.add(line * slide.lines.step + row * slide.rows.step);
                 let mut sums = [0; WIDTH];
                 for (index, &tap) in slide.taps.iter().enumerate() {
-                    let (inputs, weights) =
-                        (&*opaque(first.byte_add(tap)), &*slide.weights.add(index));
-                    unrolled!(lane in 0..WIDTH => { mul_add(&mut sums[lane], inputs[lane].into(), weights[lane].into()) });
+                    let (inputs, weights) = (&*opaque(first.byte_add(tap)), &*weights.add(index));
+                    unrolled!(lane in 0..WIDTH => { mul_add(&mut sums[lane], inputs[lane], weights[lane]) });
                 }
                 to.write(sums);
                 to = to.add(1);

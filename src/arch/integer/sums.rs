@@ -122,7 +122,7 @@ impl<'a, const STEP: usize> Sums<'a, STEP> {
 /// Where the sum of `lane` is in its row.
 #[inline(always)]
 pub(super) fn lane_place(lane: usize, panel_step: usize) -> usize {
-    lane / native::PANEL * panel_step + lane % native::PANEL
+    lane / native::PANEL * panel_step + (lane & (native::PANEL - 1))
 }
 
 impl<T: Integer> Rescale<T> {

@@ -117,6 +117,8 @@ fn lint() -> Result<()> {
     )?;
     cargo::train_digits()?;
     for selection in [
+        // The library is outside this workspace, and only these targets compile its Cortex-M kernels.
+        "--manifest-path ../Cargo.toml --package stridewise --lib --features helium",
         "--package proof --lib --bin entry_points --bin panics",
         "--package firmware --lib --bins --examples",
         "--package model --lib --bins",
