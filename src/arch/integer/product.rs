@@ -35,6 +35,7 @@ impl Tiling {
 }
 
 /// The arguments of one pass of a kernel.
+#[derive(Clone, Copy)]
 pub(super) struct Pass<'a> {
     pub rows: usize,
     /// A row for each lane, with contiguous taps.

@@ -10,9 +10,9 @@ pub(super) struct Projection<T> {
     pub weights: *const i8,
     pub scales: *const i32,
     pub to: *mut T,
-    pub lanes: usize,
     pub taps: usize,
     pub output: Output,
+    pub lanes: usize,
     pub input: *const T,
 }
 

@@ -4,6 +4,8 @@
 //!
 //! Inputs are staged as plain rows, or read where they are.
 
+use core::ops::Range;
+
 use super::super::product::{Pass, Tiling};
 use super::super::{Grid, Integer, Line, convert};
 use crate::arch::Stretch;
@@ -139,57 +141,86 @@ struct Tiles {
     mask: usize,
 }
 
-#[inline(never)]
+#[inline(always)]
 unsafe fn multiply_rows<T: Integer>(inputs: *const T, step: usize, pass: &Pass<'_>) {
+    let (lanes, taps, half) =
+        (pass.weights.rows.count, pass.weights.columns.count, TILING.taps / 2);
+    // SAFETY: between them these cover each row, lane and tap once.
+    unsafe {
+        if pass.rows > 1 && lanes >= PANEL {
+            // The unrolled loop has room for half as many inputs of two bytes.
+            let split = if T::WIDE && taps > half { half } else { taps };
+            multiply_tiles(inputs, step, pass, 0..split);
+            if split < taps {
+                multiply_tiles(inputs, step, pass, split..taps);
+            }
+        }
+        if pass.rows % 2 == 1 || !lanes.is_multiple_of(PANEL) {
+            multiply_rest(inputs, step, pass);
+        }
+    }
+}
+
+/// Multiplies the pairs of rows by the whole panels, over some `taps`.
+#[inline(always)]
+unsafe fn multiply_tiles<T>(inputs: *const T, step: usize, pass: &Pass<'_>, taps: Range<usize>) {
+    let (Pass { rows, weights, sums, adds }, size) = (*pass, size_of::<T>());
+    let (vectors, adds) = ((taps.len() * size).div_ceil(16), adds || taps.start > 0);
+    let early = vectors * 16 / size - taps.len();
+    let row = inputs.wrapping_add(taps.start).wrapping_sub(early);
+    let lane = weights.start.wrapping_add(taps.start).wrapping_sub(early);
+    let end = row.wrapping_add((rows & !1) * step).addr();
+    let args = Tiles {
+        weights: core::array::from_fn(|index| lane.wrapping_add(index * weights.rows.step)),
+        gap: (2 * size * step).wrapping_sub(16 * vectors),
+        ends: [if adds || early > 0 { 0 } else { end }, if adds { 0 } else { end }, end],
+        skipped: VECTORS - vectors,
+        sums,
+        rows: [row.cast(), row.wrapping_add(step).cast()],
+        panels: weights.rows.count / PANEL,
+        weights_step: PANEL * weights.rows.step,
+        sums_gap: rows % 2 * 16,
+        mask: 0xFFFF << (early * size),
+    };
+    // SAFETY: these rows and lanes have the taps and the sums. What is early is masked.
+    unsafe { tiles::<T>(&args) };
+}
+
+/// Multiplies an odd last row by the whole panels, and every row by the lanes after those.
+#[inline(never)]
+unsafe fn multiply_rest<T>(inputs: *const T, step: usize, pass: &Pass<'_>) {
     let Pass { rows, weights, sums, adds } = *pass;
     let (Line { count: lanes, step: lane_step }, taps) = (weights.rows, weights.columns.count);
-    let (panels, size) = (lanes / PANEL, size_of::<T>());
-    let most = 16 * VECTORS / size;
-    let row_args = |row: usize,
-                    panel: usize,
-                    count,
-                    [input_step, weights_step, sums_step]: [usize; 3]| {
-        let (input, sums) =
-            (inputs.wrapping_add(row * step), sums.wrapping_add((panel * rows + row) * PANEL));
-        let weights = weights.start.wrapping_add(panel * PANEL * lane_step);
-        let args =
-            Rows { taps, lane_step, count, input_step, weights_step, sums_step, adds: adds.into() };
-        (input, weights, sums, args)
+    let args = |count, [input_step, weights_step, sums_step]: [usize; 3]| Rows {
+        taps,
+        lane_step,
+        count,
+        input_step,
+        weights_step,
+        sums_step,
+        adds: adds.into(),
     };
-
-    // Inputs of two bytes may take two turns.
-    for turn in 0..if rows > 1 && panels > 0 { taps.div_ceil(most) } else { 0 } {
-        let (first, adds) = (turn * most, adds || turn > 0);
-        let taps = most.min(taps - first);
-        let vectors = (taps * size).div_ceil(16);
-        let early = vectors * 16 / size - taps;
-        let row = inputs.wrapping_add(first).wrapping_sub(early);
-        let lane = weights.start.wrapping_add(first).wrapping_sub(early);
-        let end = row.wrapping_add((rows & !1) * step).addr();
-        let args = Tiles {
-            gap: (2 * size * step).wrapping_sub(16 * vectors),
-            ends: [if adds || early > 0 { 0 } else { end }, if adds { 0 } else { end }, end],
-            weights: core::array::from_fn(|index| lane.wrapping_add(index * lane_step)),
-            skipped: VECTORS - vectors,
-            sums,
-            rows: [row.cast(), row.wrapping_add(step).cast()],
-            panels,
-            weights_step: PANEL * lane_step,
-            sums_gap: rows % 2 * 16,
-            mask: 0xFFFF << (early * size),
-        };
-        // SAFETY: these rows and lanes have the taps and the sums. What is early is masked.
-        unsafe { tiles::<T>(&args) };
-    }
+    let (panels, last) = (lanes / PANEL, rows - 1);
     // SAFETY: the last row and the last lanes have the taps and the sums.
     unsafe {
         if rows % 2 == 1 && panels > 0 {
-            let (input, weights, sums, args) =
-                row_args(rows - 1, 0, panels, [0, PANEL * lane_step, 16 * rows]);
-            each_row::<T, PANEL>(input, weights, sums, &args);
+            let args = args(panels, [0, PANEL * lane_step, 16 * rows]);
+            each_row::<T, PANEL>(
+                inputs.add(last * step),
+                weights.start,
+                sums.add(last * PANEL),
+                &args,
+            );
         }
-        let (input, weights, sums, args) = row_args(0, panels, rows, [size * step, 0, 16]);
-        last_lanes(lanes % PANEL, input, weights, sums, &args);
+        let each_row = match lanes % PANEL {
+            1 => each_row::<T, 1>,
+            2 => each_row::<T, 2>,
+            3 => each_row::<T, 3>,
+            _ => return,
+        };
+        let (weights, sums) =
+            (weights.start.add(panels * PANEL * lane_step), sums.add(panels * PANEL * rows));
+        each_row(inputs, weights, sums, &args(rows, [size_of::<T>() * step, 0, 16]));
     }
 }
 
@@ -312,24 +343,4 @@ unsafe extern "C" fn each_row<T, const LANES: usize>(
         "add sp, #8";
         bytes = const size_of::<T>(), lanes = const LANES,
     );
-}
-
-/// [`each_row`] for fewer `lanes` than a panel has.
-#[inline(always)]
-unsafe fn last_lanes<T>(
-    lanes: usize,
-    input: *const T,
-    weights: *const i8,
-    sums: *mut i32,
-    args: &Rows,
-) {
-    // SAFETY: the caller has these lanes.
-    unsafe {
-        match lanes {
-            1 => each_row::<T, 1>(input, weights, sums, args),
-            2 => each_row::<T, 2>(input, weights, sums, args),
-            3 => each_row::<T, 3>(input, weights, sums, args),
-            _ => {}
-        }
-    }
 }

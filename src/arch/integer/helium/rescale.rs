@@ -25,12 +25,12 @@ pub unsafe fn rescale<T: Integer, const STEP: usize>(args: &Rescale<T>) -> bool 
 }
 
 /// Keeps the addresses of four scales, from those at `$first` on, in `q5`, and the way to the next
-/// four in `r12`. It spoils `lr`.
+/// four in `r12`. It spoils `lr`, `q0` and `$first`, which is even.
 macro_rules! address_scales {
     ($first:literal) => {
         concat!(
-            "mov lr, #0; mov r12, #{scale}; vidup.u32 q5, lr, #1; vmul.i32 q5, q5, r12\n",
-            concat!("vadd.i32 q5, q5, ", $first, "; lsl r12, #2"),
+            concat!("mov lr, #0; vidup.u32 q0, lr, #8; vidup.u32 q5, ", $first, ", #{scale} - 8\n"),
+            "vadd.i32 q5, q5, q0; mov r12, #4 * {scale}",
         )
     };
 }
@@ -117,31 +117,31 @@ pub unsafe fn project<T: Integer>(args: &Projection<T>, _offset: i32) -> bool {
 unsafe extern "C" fn project_panels<T, const SIGNED: usize>(args: &Projection<T>) -> i32 {
     kernel!(
         "vpush {{d8-d15}}",
-        "ldm r0, {{r1, r2, r3, r4, r5, r8, r9, r10, r11}}",
+        "ldm r0, {{r1-r3, r5, r8-r12}}",
         "vdup.32 q6, r9; vdup.32 q7, r10",
-        address_scales!("r2"),
         // What each panel starts with: four zeros, the input and the taps. Then the way from where the
         // loop leaves the last lane to the next panel, and the output.
         "negs r0, r5; and r0, #16 / {bytes} - 1; negs r0, r0",
-        "push {{r0, r3}}; strd r11, r5, [sp, #-8]!; vmov.i32 q0, #0; vpush {{d0-d1}}",
-        "mov r10, r4; mov r11, #-1",
-        "cmp r10, #4; blt 4f",
+        "push {{r0, r3}}; strd r12, r5, [sp, #-8]!; vmov.i32 q0, #0; vpush {{d0-d1}}",
+        address_scales!("r2"),
+        "mov r10, #-1",
+        "cmp r11, #4; blt 4f",
         "2: ldm sp, {{r0, r2, r4, r6, r9, lr}}",
         "add r3, r1, lr; add r5, r3, lr; add r7, r5, lr",
         "3:",
         one_row!("4"),
         "5: vmov q0[2], q0[0], r0, r4; vmov q0[3], q0[1], r2, r6",
-        load_scales!("r10", "r11"),
+        load_scales!("r11", "r10"),
         "ldrd r1, r3, [sp, #24]; add r1, r7",
         scale!("vpst\n", "t", "[r3], #4 * {bytes}"),
         "str r3, [sp, #28]",
-        "subs r10, #4; ble 6f; cmp r10, #4; bge 2b",
+        "subs r11, #4; ble 6f; cmp r11, #4; bge 2b",
         "4: ldm sp, {{r0, r2, r4, r6, r9, lr}}",
-        "add r3, r1, lr; add r5, r3, lr; mov r7, r5; cmp r10, #2; bgt 3b",
+        "add r3, r1, lr; add r5, r3, lr; mov r7, r5; cmp r11, #2; bgt 3b",
         "it lt; movlt r3, r1",
         one_row!("2"),
         "b 5b",
-        "6: mov r0, r11; add sp, #32; vpop {{d8-d15}}";
+        "6: mov r0, r10; add sp, #32; vpop {{d8-d15}}";
         bytes = const size_of::<T>(), signed = const SIGNED,
         scale = const 4 * Scale::words(size_of::<T>()),
     );

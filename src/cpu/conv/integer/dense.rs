@@ -50,6 +50,8 @@ struct Region {
     skips: bool,
     /// Whether each output reads all its taps in one run, which the kernel needs no copy of.
     in_place: bool,
+    /// Whether one pass takes all the taps, and `runs` is their only loop.
+    one_pass: bool,
     most_rows: usize,
 }
 
@@ -63,24 +65,27 @@ struct Work<'s, T> {
     first_row: usize,
     shifted: &'s mut [i32],
     rows: usize,
-    /// The taps that are staged, if one pass took them all.
-    staged: Option<Span>,
 }
 
 pub fn run<T: Integer>(job: &Job<'_, T>, output: &mut [T], scratch: Scratch<'_>) -> Option<()> {
     let mut work = Work::new(job, scratch)?;
     let work = work.get();
     loop {
-        let Region { in_place, most_rows, .. } = work.enter_region()?;
+        let Region { in_place, one_pass, most_rows, .. } = work.enter_region()?;
         while let outputs @ 1.. =
             work.blocks.next_block(most_rows, if in_place { 1 } else { PIECES })
         {
-            (work.rows, work.staged) = (work.first_row + outputs, None);
+            work.rows = work.first_row + outputs;
+            if one_pass && !in_place {
+                work.stage_all()?;
+            }
             for lanes in job.blocks() {
-                match work.staged {
-                    _ if Tiling::NATIVE.in_place && in_place => work.multiply_in_place(lanes)?,
-                    Some(taps) => work.multiply(lanes, taps)?,
-                    None => work.stage_and_multiply(lanes)?,
+                if Tiling::NATIVE.in_place && in_place {
+                    work.multiply_in_place(lanes)?;
+                } else if one_pass {
+                    work.multiply(lanes, Span { start: 0, len: job.nest.room.window })?;
+                } else {
+                    work.stage_and_multiply(lanes)?;
                 }
                 work.write(lanes, output)?;
             }
@@ -105,7 +110,7 @@ impl<'s, T: Integer> Work<'s, T> {
             product.pad(1, zero_point)?;
         }
         let (blocks, region) = (Blocks::take(&job.nest.dims, 1, scratch)?, bytemuck::zeroed());
-        let work = Self { job, product, blocks, region, first_row, shifted, rows: 0, staged: None };
+        let work = Self { job, product, blocks, region, first_row, shifted, rows: 0 };
         Lodger::new(scratch.take(Lodger::<Self>::BYTES).ok()?, work)
     }
 
@@ -116,10 +121,10 @@ impl<'s, T: Integer> Work<'s, T> {
         let run = blocks.taps.take(|stretch| stretch.steps[1] == 1).unwrap_or(Stretch::ONCE);
         let (run, runs) = (Line::new(run.count, run.steps[0].max(1)), blocks.taps.take_innermost());
         let taps: usize = blocks.cursors.iter().map(|cursor| cursor.segment.taps.count).product();
-        let gapped = blocks.cursors.iter().any(|cursor| cursor.segment.taps.step > 1);
+        let gapped = || blocks.cursors.iter().any(|cursor| cursor.segment.taps.step > 1);
         let may_skip = !job.folds || job.ends.input_zero_point == 0;
         let (pads, skips) =
-            (taps < window, may_skip && (gapped || taps == 0 || run.count >= LONG_RUN));
+            (taps < window, may_skip && (gapped() || taps == 0 || run.count >= LONG_RUN));
         let whole_run = run.step == 1 && run.count == window && !pads;
         let in_place = Tiling::NATIVE.in_place && whole_run && self.first_row == 0;
 
@@ -130,8 +135,21 @@ impl<'s, T: Integer> Work<'s, T> {
         let fewer =
             (self.first_row + whole).is_multiple_of(Tiling::NATIVE.tile) && 4 * whole >= 3 * room;
         let most_rows = if fewer { whole } else { room };
-        self.region = Region { first_tap, run, runs, pads, skips, in_place, most_rows };
+        let one_pass = window <= job.sizes.taps
+            && taps > 0
+            && taps == run.count * runs.count
+            && !(skips && pads);
+        self.region = Region { one_pass, first_tap, run, runs, pads, skips, in_place, most_rows };
         Some(self.region)
+    }
+
+    #[inline(always)]
+    fn stage_all(&mut self) -> Option<()> {
+        let Region { first_tap, run, runs, pads, .. } = self.region;
+        if pads {
+            self.product.pad(self.rows, self.job.ends.input_zero_point)?;
+        }
+        self.stage(0, run, runs, first_tap)
     }
 
     #[inline(never)]
@@ -142,7 +160,7 @@ impl<'s, T: Integer> Work<'s, T> {
         let (mut at, mut index, mut done) = ([0, first_tap], 0, 0);
         let mut more = !self.blocks.taps.is_empty();
         let (mut tap, together) = (at[1], !skips || runs.steps[1] == run.count);
-        let (mut pass, mut passes) = (Span { start: 0, len: 0 }, 0);
+        let mut pass = Span { start: 0, len: 0 };
         while if skips { more } else { pass.end() < window } {
             pass = Span::piece(if skips { tap } else { pass.end() }, job.sizes.taps, window);
             if pads && !skips {
@@ -173,9 +191,7 @@ impl<'s, T: Integer> Work<'s, T> {
                 pass.len = filled - pass.start;
             }
             self.multiply(lanes, pass)?;
-            passes += 1;
         }
-        self.staged = (passes == 1).then_some(pass);
         Some(())
     }
 
