@@ -28,6 +28,13 @@ pub trait Math: Sized + 'static {
     /// of a target, so they all run the same packed weights.
     const PANEL: usize = (if HOSTED { 64 } else { 16 }) / size_of::<Self::Acc>();
 
+    /// A multiple of this many lanes is read and written where it lies, on every instruction set.
+    const GRAIN: usize = match HOSTED {
+        true => Self::PANEL,
+        false if cfg!(helium) && size_of::<Self::Weight>() == 4 => 1,
+        false => <Self::Portable as Register<Self>>::LANES,
+    };
+
     /// The kernel whose lanes share each input.
     const DENSE: Multiply<Self>;
     /// The kernel whose lanes each have their own input.

@@ -21,7 +21,7 @@ pub(super) fn vectorize<U>(_: Simd, body: impl FnOnce() -> U) -> U {
 }
 
 pub(super) fn fit<A: Math>(simd: Simd, _: usize) -> (Simd, usize) {
-    (simd, A::Portable::LANES)
+    (simd, if HOSTED { A::Portable::LANES } else { A::GRAIN })
 }
 
 pub(super) fn multiply<A: Math, const DEPTHWISE: bool>(

@@ -31,8 +31,12 @@ pub(super) fn replace_flags(flags: u32) -> u32 {
 /// Computes a `sheet` of `f32`, or returns `None` if it reaches outside a buffer.
 pub(super) fn multiply<A: Math, const DEPTHWISE: bool>(sheet: &mut Sheet<'_, A>) -> Option<()> {
     static ZEROS: [u32; 2 * LANES] = [0; _];
-    let vectors = sheet.lanes.div_ceil(LANES);
-    sheet.in_bounds(vectors.checked_mul(LANES)?, DEPTHWISE)?.then_some(())?;
+    // The weights and the bias are read in whole vectors.
+    let (lanes, idle) = (sheet.lanes, sheet.lanes.wrapping_neg() % LANES);
+    sheet.weights = sheet.weights.get(..sheet.weights.len().saturating_sub(idle))?;
+    let biased =
+        !matches!(sheet.start, Start::Bias(bias) if bias.len() < lanes.saturating_add(idle));
+    (biased && sheet.in_bounds(lanes, DEPTHWISE)?).then_some(())?;
     let Sheet { rows, lines, taps, start, .. } = *sheet;
     let open = [f32::NEG_INFINITY, f32::INFINITY].map(f32::to_bits);
     let bounds = sheet.clamp.map_or(Ok(open), bytemuck::try_cast).ok()?;
@@ -66,10 +70,14 @@ pub(super) fn multiply<A: Math, const DEPTHWISE: bool>(sheet: &mut Sheet<'_, A>)
         ending,
         bounds,
         count: 0,
+        last: 0,
     };
     let flags = replace_flags(0);
-    for lane in (0..vectors.div_ceil(2)).map(|strip| 2 * LANES * strip) {
-        let wide = usize::from(sheet.lanes > lane + LANES);
+    let mut lane = 0;
+    while lane < lanes {
+        let wide = usize::from(lanes - lane > if DEPTHWISE { 2 * LANES - 1 } else { LANES });
+        let width = (lanes - lane).min(LANES << wide);
+        args.last = width - wide * LANES;
         if let Start::Bias(bias) = start {
             args.bias = bias.as_ptr().cast::<u32>().wrapping_add(lane);
         }
@@ -85,13 +93,13 @@ pub(super) fn multiply<A: Math, const DEPTHWISE: bool>(sheet: &mut Sheet<'_, A>)
                     while args.count > 0 {
                         kernel(&mut args);
                         if args.count > 0 {
-                            scalar_tile(&mut args, [rows, LANES << wide], DEPTHWISE);
+                            scalar_tile(&mut args, [rows, width], DEPTHWISE);
                         }
                     }
                 }
             }
         }
-        args.weights = args.weights.wrapping_add(2 * LANES);
+        (lane, args.weights) = (lane + width, args.weights.wrapping_add(width));
     }
     replace_flags(flags);
     Some(())

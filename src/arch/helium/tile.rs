@@ -14,7 +14,7 @@ pub const PAIRS: usize = 0;
 /// Rows are contiguous, and are loaded together.
 pub const COLUMN: usize = 1;
 pub const STRIDED: usize = 2;
-/// Each lane has its own.
+/// Each lane has its own. A tile of two vectors has all its lanes.
 pub const LANEWISE: usize = 3;
 /// There is one lane, and a vector holds four of its taps.
 pub const ALONG: usize = 4;
@@ -36,6 +36,8 @@ pub struct Tiles {
     pub ending: usize,
     pub bounds: [u32; 2],
     pub count: usize,
+    /// The lanes of the last vector. The others are neither written nor, if each has its own, read.
+    pub last: usize,
 }
 
 pub type Kernel = unsafe extern "C" fn(&mut Tiles);
@@ -126,7 +128,8 @@ unsafe extern "C" fn tiles<const ROWS: usize, const VECTORS: usize, const READIN
         ".cpu cortex-m55",
         "push {{r4-r11, lr}}; vpush {{d8-d15}}",
         "2: ldrd r1, r5, [r0, #24]",
-        ".if {reading} == {along}; movs r2, #1; vctp.32 r2",
+        ".if {reading} >= {lanewise}; ldr r2, [r0, #60]; vctp.32 r2; .endif",
+        ".if {reading} == {along}",
         each_row!(r"vpst; vldrwt.u32 \first, [r1]"),
         ".else",
         each_row!(r"vldrw.u32 \first, [r1]", if_wide!(r"vldrw.u32 \second, [r1, #16]")),
@@ -153,7 +156,10 @@ unsafe extern "C" fn tiles<const ROWS: usize, const VECTORS: usize, const READIN
         ".elseif {reading} == {lanewise}",
         "dls lr, lr",
         "5: vldrw.u32 q6, [r4]",
-        each_row!(r"vldrw.u32 q7, [\from]", r"vfma.f32 \first, q7, q6"),
+        each_row!(
+            r".if {vectors} > 1; vldrw.u32 q7, [\from]; .else; vpst; vldrwt.u32 q7, [\from]; .endif",
+            r"vfma.f32 \first, q7, q6"
+        ),
         if_wide!("vldrw.u32 q6, [r4, #16]"),
         each_row!(if_wide!(r"vldrw.u32 q7, [\from, #16]; vfma.f32 \second, q7, q6"), r"add \from, r8"),
         "add r4, r9",
@@ -180,12 +186,14 @@ unsafe extern "C" fn tiles<const ROWS: usize, const VECTORS: usize, const READIN
         each_row!(r"vrev64.32 q6, \first; vadd.f32 q6, q6, \first; vmov r1, s26; vadd.f32 \first, q6, r1"),
         ".endif",
         // The end: the rows of the output are at r1 to r3.
-        "add r1, r0, #36; ldm r1, {{r1, r4-r8}}",
+        "add r1, r0, #36; ldm r1, {{r1, r4-r9}}",
         "adds r2, r1, r4; adds r3, r2, r4",
         "lsrs r5, #1; bcc 7f",
+        "vctp.32 r9",
         each_row!(
-            r"vldrw.u32 q6, [\from]; vadd.f32 \first, \first, q6",
-            if_wide!(r"vldrw.u32 q7, [\from, #16]; vadd.f32 \second, \second, q7")
+            if_wide!(r"vldrw.u32 q6, [\from]; vadd.f32 \first, \first, q6"),
+            r"vpst; vldrwt.u32 q7, [\from, #16 * {vectors} - 16]",
+            r".if {vectors} > 1; vadd.f32 \second, \second, q7; .else; vadd.f32 \first, \first, q7; .endif"
         ),
         "7: lsrs r5, #1; bcc 8f",
         "vdup.32 q6, r6",
@@ -194,7 +202,11 @@ unsafe extern "C" fn tiles<const ROWS: usize, const VECTORS: usize, const READIN
         "vdup.32 q6, r7",
         clamp!(r"\sum, q6"),
         "9: vmrs r5, fpscr; tst r5, #{flushed}; bne 20f",
-        each_row!(r"vstrw.32 \first, [\from]", if_wide!(r"vstrw.32 \second, [\from, #16]")),
+        "vctp.32 r9",
+        each_row!(
+            if_wide!(r"vstrw.32 \first, [\from]; vpst; vstrwt.32 \second, [\from, #16]"),
+            r".if {vectors} == 1; vpst; vstrwt.32 \first, [\from]; .endif"
+        ),
         "movs r5, #{rows}; mla r1, r4, r5, r1; str r1, [r0, #36]",
         "ldr r1, [r0]; ldr r4, [r0, #8]; mla r1, r4, r5, r1; str r1, [r0]",
         "subs r8, #1; str r8, [r0, #56]; bne 2b",

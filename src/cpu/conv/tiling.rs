@@ -139,7 +139,8 @@ impl Nest {
     pub const fn tile<T: ConvElement>(&mut self, budget: &Budget) {
         let (panel, lanes) = (<MathOf<T>>::PANEL, self.padded_lanes::<T>());
         let (weight, sum) = (size_of::<<MathOf<T> as Math>::Weights>(), size_of::<Acc<T>>());
-        let (input_in_place, output_in_place) = self.in_place::<T>(self.lanes.count == lanes);
+        let (input_in_place, output_in_place) =
+            self.in_place::<T>(self.lanes.count.is_multiple_of(<MathOf<T>>::GRAIN));
         let staged_lanes = if self.depthwise { panel } else { 1 };
         let most_inputs = match input_in_place {
             true => usize::MAX,

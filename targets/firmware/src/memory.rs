@@ -8,7 +8,7 @@ use core::{mem, slice};
 use bytemuck::Pod;
 
 /// The most that [`peak_stack`] paints, and what [`Arena::free_ram`] leaves for the stack.
-const STACK: usize = 16 * 1024;
+const STACK: usize = 32 * 1024;
 const PAINT: u32 = 0xC5AC_CE55;
 
 unsafe extern "C" {

@@ -20,16 +20,37 @@ pub unsafe fn project<T: Integer>(args: &Projection<T>, offset: i32) -> bool {
     }
 }
 
+/// Adds the taps after the last whole turn.
 #[inline(never)]
 unsafe fn last_taps<T: Integer>(
     input: *const T,
     offset: i32,
     lanes: [*const i8; 2],
     taps: usize,
-    sums: [i32; 2],
+    mut sums: [i32; 2],
 ) -> [i32; 2] {
+    let done = taps / TURN * TURN;
     // SAFETY: the caller has these taps.
-    unsafe { portable::dot(input, offset, lanes, taps / TURN * TURN..taps, sums) }
+    unsafe {
+        dsp!(
+            "b 3f",
+            "2:",
+            load_pairs!("{input}", "{even}", "{odd}"),
+            "ldr {w}, [{first}], #4; sxtb16 {t}, {w}; sxtb16 {w}, {w}, ror #8",
+            "smlad {0}, {even}, {t}, {0}; smlad {0}, {odd}, {w}, {0}",
+            "ldr {w}, [{second}], #4; sxtb16 {t}, {w}; sxtb16 {w}, {w}, ror #8",
+            "smlad {1}, {even}, {t}, {1}; smlad {1}, {odd}, {w}, {1}",
+            "3: subs {left}, #4; bpl 2b",
+            inout(reg) sums[0], inout(reg) sums[1],
+            input = inout(reg) input.add(done) => _, left = inout(reg) taps % TURN => _,
+            first = inout(reg) lanes[0].add(done) => _, second = inout(reg) lanes[1].add(done) => _,
+            offsets = inout(reg) offsets(offset) => _,
+            even = out(reg) _, odd = out(reg) _, w = out(reg) _, t = out(reg) _,
+            bytes = const size_of::<T>(),
+            options(nostack, readonly),
+        );
+        portable::dot(input, offset, lanes, taps & !3..taps, sums)
+    }
 }
 
 /// Adds eight taps of one lane, whose weights `$load` loads into `r8` and `r9`, to `$sum`.
