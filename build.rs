@@ -15,4 +15,7 @@ fn main() {
         _ => return,
     };
     println!("cargo::rustc-cfg={name}");
+    // A directive in a naked function holds for all later assembly, so none is given without need.
+    let directive = if target.starts_with("thumbv8m.main") { ".cpu cortex-m33" } else { "" };
+    println!("cargo::rustc-env=STRIDEWISE_ENABLE_DSP={directive}");
 }

@@ -3,7 +3,6 @@
 use bytemuck::Pod;
 
 use crate::arch::HOSTED;
-use crate::error::{Arg, Error};
 
 /// The alignment of every region: a cache line, where there are caches.
 pub(crate) const ALIGN: usize = if HOSTED { 64 } else { 8 };
@@ -38,16 +37,15 @@ impl<'a> Scratch<'a> {
 
     /// The next region, holding whatever the buffer held.
     #[inline]
-    pub(crate) fn take<T: Pod>(&mut self, len: usize) -> Result<&'a mut [T], Error> {
+    pub(crate) fn take<T: Pod>(&mut self, len: usize) -> Option<&'a mut [T]> {
         if len == 0 {
-            return Ok(&mut []);
+            return Some(&mut []);
         }
-        let (needed, got) = (region::<T>(len), self.0.len());
-        let short = Error::TooShort { arg: Arg::Scratch, needed, got };
-        let (head, rest) =
-            core::mem::take(&mut self.0).split_at_mut_checked(needed).ok_or(short)?;
-        self.0 = rest;
-        let head = head.get_mut(..len.wrapping_mul(size_of::<T>())).ok_or(short)?;
-        bytemuck::try_cast_slice_mut(head).or(Err(short))
+        bytemuck::try_cast_slice_mut(self.bytes(len.checked_mul(size_of::<T>())?)?).ok()
+    }
+
+    #[inline]
+    fn bytes(&mut self, len: usize) -> Option<&'a mut [u8]> {
+        self.0.split_off_mut(..region::<u8>(len))?.get_mut(..len)
     }
 }

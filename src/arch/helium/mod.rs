@@ -82,8 +82,9 @@ pub(super) fn multiply<A: Math, const DEPTHWISE: bool>(sheet: &mut Sheet<'_, A>)
             args.bias = bias.as_ptr().cast::<u32>().wrapping_add(lane);
         }
         for line in 0..lines.count {
-            args.input =
-                input.wrapping_add(line * lines.steps[0] + if DEPTHWISE { lane } else { 0 });
+            args.input = input
+                .wrapping_add(line.wrapping_mul(lines.steps[0]))
+                .wrapping_add(if DEPTHWISE { lane } else { 0 });
             args.output = output.wrapping_add(line * lines.steps[1] + lane);
             for (rows, count) in [(ROWS, rows.count / ROWS), (rows.count % ROWS, 1)] {
                 let Some(kernel) = kernels[wide].get(rows.wrapping_sub(1)) else { continue };

@@ -80,7 +80,8 @@ impl<'a, T: Integer> Slider<'a, T> {
         };
         let reads = !frame.reads()
             || last(from[0].checked_add(lanes.length(0)?)?, inputs, 0)? < input
-                && last(from[1], inputs, 1)? < self.staged.len();
+                && last(from[1], inputs, 1)? < self.staged.len()
+                && (inputs[2].count == 1 || inputs[2].steps[1] > 0);
         let slides = last(self.reach, outputs, 0)? < self.staged.len()
             && lines.count.checked_mul(rows.count)? <= self.sums.len() / Self::LANES;
         Some(reads && slides && last(lanes.length(1)?, outputs, 1)? < output)
@@ -192,7 +193,7 @@ impl Frame {
 /// # Safety
 ///
 /// There is a place, every one has the lanes and a cell, and a cell has room for the lanes.
-#[inline(always)]
+#[inline]
 unsafe fn widen<U: Integer>(
     from: *const U,
     lanes: Line,

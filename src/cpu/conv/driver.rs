@@ -113,13 +113,13 @@ impl<T: ConvElement> Job<'_, T> {
             Source::Plain(..) => [nest.box_weights::<T>(), nest.box_lanes],
             Source::Packed(_) => [0, 0],
         };
-        let bytes = scratch.take(Lodger::<Work<T>>::BYTES).ok()?;
+        let bytes = scratch.take(Lodger::<Work<T>>::BYTES)?;
         let work = Work {
             place: Place::take::<T>(nest, &mut scratch)?,
             block: Block { outer: 0, lanes: Span { start: 0, len: 0 } },
-            staged: scratch.take(room.input).ok()?,
-            sums: scratch.take(room.sums).ok()?,
-            panels: PanelsMut::take(&mut scratch, weights, lanes).ok()?,
+            staged: scratch.take(room.input)?,
+            sums: scratch.take(room.sums)?,
+            panels: PanelsMut::take(&mut scratch, weights, lanes)?,
             in_place: (false, false),
             taps_at: (true, true),
             same_inputs: false,

@@ -16,7 +16,6 @@ use crate::arch::{HOSTED, Math, Simd};
 use crate::conv::{ConvElement, Scaling, Weights};
 use crate::cpu::scratch::Scratch;
 use crate::cpu::walk::Loop;
-use crate::error::Error;
 use crate::window::nonzero;
 
 type Packs<T> = <MathOf<T> as Math>::Weights;
@@ -66,9 +65,9 @@ pub struct PanelsMut<'a, T: ConvElement> {
 }
 
 impl<'a, T: ConvElement> PanelsMut<'a, T> {
-    pub fn take(scratch: &mut Scratch<'a>, weights: usize, lanes: usize) -> Result<Self, Error> {
+    pub fn take(scratch: &mut Scratch<'a>, weights: usize, lanes: usize) -> Option<Self> {
         let scales = if T::QUANTIZED_BITS.is_some() { lanes } else { 0 };
-        Ok(Self {
+        Some(Self {
             weights: scratch.take(weights)?,
             bias: scratch.take(lanes)?,
             multipliers: scratch.take(scales)?,
@@ -238,12 +237,11 @@ impl<'a, T: ConvElement> Plain<'a, T> {
         buffer: &mut Scratch<'_>,
     ) -> Option<()> {
         let nest: &Nest = nest;
-        let mut panels =
-            PanelsMut::take(buffer, nest.packed_weights::<T>(), nest.room.lanes).ok()?;
+        let mut panels = PanelsMut::take(buffer, nest.packed_weights::<T>(), nest.room.lanes)?;
         // The lanes need one loop more than there are dims.
         let (mut cursors, mut loops) = ([Cursor::zeroed(); R], [[Loop::zeroed(); R]; 2]);
         let mut place = Place::whole(nest, &mut cursors, loops.as_flattened_mut());
-        place.spare = buffer.take(nest.packing_spare()).ok()?;
+        place.spare = buffer.take(nest.packing_spare())?;
         for outer in 0..nest.outer.count {
             let block = Block { outer, lanes: Span { start: 0, len: nest.lanes.count } };
             self.pack(simd, block, &mut place, &mut panels.skip(nest, block)?)?;

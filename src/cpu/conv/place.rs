@@ -29,15 +29,13 @@ pub struct Place<'s> {
 impl<'s> Place<'s> {
     /// The first box of taps, on weights that are packed whole.
     pub fn take<T: ConvElement>(nest: &'s Nest, scratch: &mut Scratch<'s>) -> Option<Self> {
-        let (cursors, loops) =
-            (scratch.take(nest.dims.len()).ok()?, scratch.take(nest.dims.len() + 1).ok()?);
+        let (cursors, loops) = (scratch.take(nest.dims.len())?, scratch.take(nest.dims.len() + 1)?);
         let mut place = Self::whole(nest, cursors, loops);
         place.lay_out_kernel(Side::Filter, panel::<T>(nest.lanes.count));
         for (cursor, dim) in place.cursors.iter_mut().zip(&nest.dims) {
             cursor.taps = Span::piece(0, dim.taps, dim.axis.window);
         }
-        (place.runs, place.spare) =
-            (scratch.take(nest.room.runs).ok()?, scratch.take(nest.room.spare).ok()?);
+        (place.runs, place.spare) = (scratch.take(nest.room.runs)?, scratch.take(nest.room.spare)?);
         Some(place)
     }
 

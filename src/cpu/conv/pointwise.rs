@@ -54,8 +54,8 @@ pub fn run<T: ConvElement>(
         return None;
     };
     let (channels, features, taps) = (nest.unbundled.max(1), nest.lanes.count, room.window);
-    let staged: &mut [Inputs<T>] = scratch.take(room.input).ok()?;
-    let sums: &mut [Acc<T>] = scratch.take(room.sums).ok()?;
+    let staged: &mut [Inputs<T>] = scratch.take(room.input)?;
+    let sums: &mut [Acc<T>] = scratch.take(room.sums)?;
 
     for (index, pixels) in job.input.chunks((room.outputs * channels).max(1)).enumerate() {
         let (first, rows) = (index * room.outputs, pixels.len() / channels);

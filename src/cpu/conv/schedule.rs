@@ -51,7 +51,9 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
         }
         if const { integer::serves::<T>() } {
             if let Route::Integer(plan) = &mut self.route {
-                plan.fit(nest, Self::LODGED_BYTES);
+                let mut transposed = false;
+                const_for!(role in 0..R => { transposed |= conv.reversed[role] || conv.axes[role].input_dilation > 1 });
+                plan.fit(nest, transposed, Self::LODGED_BYTES);
             }
             return;
         }

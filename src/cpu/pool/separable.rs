@@ -85,7 +85,7 @@ impl<'a, const R: usize> Separable<'a, R> {
         stages: &mut dyn Stages<S>,
     ) -> Option<()> {
         let bytes = &mut [0; TILE_BYTES + ALIGN];
-        let tile = Scratch::new(bytes).take(TILE_BYTES / size_of::<S>()).ok()?;
+        let tile = Scratch::new(bytes).take(TILE_BYTES / size_of::<S>())?;
         // The walk sees each row as one output, whose tap is the row's first input.
         let (mut axes, row) = ([Axis::identity(1); R], self.last.input * self.channels);
         let row = Axis { input: row, stride: row, ..Axis::identity(1) };

@@ -199,6 +199,8 @@ fn forward<'a, T: ConvElement, const R: usize>(
         layer.forward(cpu, input, ViewMut::new(got, shape))
     })?;
     defmt::assert!(plan.packed_scratch_len() <= 8 << 10);
+    let copied = (plan.filter_len() / plan.bias_len()).saturating_sub(4 << 10);
+    defmt::assert!(plan.scratch_len(Pass::Forward) <= (8 << 10) + copied.next_multiple_of(8));
     let filter_bytes = plan.filter_len() * size_of::<T::Filter>();
     defmt::assert!(plan.packed_len() <= filter_bytes + 16 * plan.bias_len() + 256);
     Ok(wanted)

@@ -5,14 +5,14 @@
 
 /// `asm!` with the extension, which `thumbv8m.main` does not have by itself.
 macro_rules! dsp {
-    ($($arguments:tt)*) => { core::arch::asm!(".arch armv7e-m", $($arguments)*) };
+    ($($arguments:tt)*) => { core::arch::asm!(env!("STRIDEWISE_ENABLE_DSP"), $($arguments)*) };
 }
 
 /// A function with the `lines` of assembly, which may use every register but `sp`.
 macro_rules! kernel {
     ($($line:expr),* $(,)? $(; $($operands:tt)*)?) => {
         core::arch::naked_asm!(
-            ".arch armv7e-m", "push {{r4-r11, lr}}", $($line,)* "pop {{r4-r11, pc}}", $($($operands)*)?
+            env!("STRIDEWISE_ENABLE_DSP"), "push {{r4-r11, lr}}", $($line,)* "pop {{r4-r11, pc}}", $($($operands)*)?
         )
     };
 }

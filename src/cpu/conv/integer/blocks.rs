@@ -44,7 +44,7 @@ impl<'s> Blocks<'s> {
     /// At the first region of `dims`, each of whose taps stands for `step` consecutive ones.
     #[inline(always)]
     pub fn take(dims: &'s [Dim], mut step: usize, scratch: &mut Scratch<'s>) -> Option<Self> {
-        let cursors: &mut [Cursor] = scratch.take(dims.len()).ok()?;
+        let cursors: &mut [Cursor] = scratch.take(dims.len())?;
         for (cursor, dim) in cursors.iter_mut().zip(dims).rev() {
             cursor.outputs = Span { start: 0, len: dim.axis.output };
             cursor.taps = Span { start: 0, len: dim.axis.window };
@@ -52,8 +52,8 @@ impl<'s> Blocks<'s> {
             cursor.rewind(&dim.axis);
         }
         let (taps, lines) =
-            (Walk::new(scratch.take(dims.len()).ok()?), Walk::new(scratch.take(dims.len()).ok()?));
-        let pieces = scratch.take(PIECES).ok()?;
+            (Walk::new(scratch.take(dims.len())?), Walk::new(scratch.take(dims.len())?));
+        let pieces = scratch.take(PIECES)?;
         Some(Self { dims, cursors, taps, lines, line: Stretch::ONCE, next: None, pieces, used: 0 })
     }
 

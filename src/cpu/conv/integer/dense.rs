@@ -101,17 +101,17 @@ impl<'s, T: Integer> Work<'s, T> {
     fn new<'b: 's>(job: &'s Job<'s, T>, scratch: Scratch<'b>) -> Option<Lodger<'s, Self>> {
         let (sizes, zero_point, scratch): (_, _, &mut Scratch<'s>) =
             (job.sizes, job.ends.input_zero_point, &mut { scratch });
-        let (staged, sums) = (scratch.take(sizes.staged).ok()?, scratch.take(sizes.sums).ok()?);
+        let (staged, sums) = (scratch.take(sizes.staged)?, scratch.take(sizes.sums)?);
         let mut product =
-            Product::new(staged, [sizes.rows, sizes.taps], sums, scratch.take(sizes.wide).ok()?)?;
-        let shifted = scratch.take(shifted_len(size_of::<T>(), job.folds)).ok()?;
+            Product::new(staged, [sizes.rows, sizes.taps], sums, scratch.take(sizes.wide)?)?;
+        let shifted = scratch.take(shifted_len(size_of::<T>(), job.folds))?;
         let first_row = usize::from(!shifted.is_empty() && zero_point != 0);
         if first_row > 0 {
             product.pad(1, zero_point)?;
         }
         let (blocks, region) = (Blocks::take(&job.nest.dims, 1, scratch)?, bytemuck::zeroed());
         let work = Self { job, product, blocks, region, first_row, shifted, rows: 0 };
-        Lodger::new(scratch.take(Lodger::<Self>::BYTES).ok()?, work)
+        Lodger::new(scratch.take(Lodger::<Self>::BYTES)?, work)
     }
 
     #[inline(never)]

@@ -59,16 +59,15 @@ fn work<'s, 'b: 's, T: Integer>(
 ) -> Option<Lodger<'s, Work<'s, T>>> {
     let (dims, sizes, taps) = (&job.nest.dims, job.sizes, job.nest.room.window);
     let scratch: &mut Scratch<'s> = &mut { scratch };
-    let cursors: &mut [Cursor] = scratch.take(dims.len()).ok()?;
-    let (loops, places) = (scratch.take(dims.len()).ok()?, scratch.take(taps).ok()?);
+    let cursors: &mut [Cursor] = scratch.take(dims.len())?;
+    let (loops, places) = (scratch.take(dims.len())?, scratch.take(taps)?);
     lay_out(dims, cursors, loops, places)?;
-    let (staged, sums) = (scratch.take(sizes.staged).ok()?, scratch.take(sizes.sums).ok()?);
-    let slider =
-        Slider::new(staged, scratch.take(taps * Slider::<T>::CELL_WORDS).ok()?, sums, places)?;
+    let (staged, sums) = (scratch.take(sizes.staged)?, scratch.take(sizes.sums)?);
+    let slider = Slider::new(staged, scratch.take(taps * Slider::<T>::CELL_WORDS)?, sums, places)?;
     let weights =
         Grid::new(job.weights, 0, Line::new(taps, job.weights_step), Line::new(job.lanes, 1))?;
     let work = Work { slider, cursors, loops, weights, frame: bytemuck::zeroed() };
-    Lodger::new(scratch.take(Lodger::<Work<T>>::BYTES).ok()?, work)
+    Lodger::new(scratch.take(Lodger::<Work<T>>::BYTES)?, work)
 }
 
 /// Moves the cursors to the first box, and writes where each tap is in the frame.

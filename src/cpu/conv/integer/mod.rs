@@ -81,7 +81,7 @@ pub struct Job<'a, T> {
 }
 
 impl<T: Integer> Ends<T> {
-    #[inline(always)]
+    #[inline]
     fn output(&self) -> Output {
         let highest = (1 << (8 * size_of::<T>() - 1)) - 1;
         let (low, high) =
@@ -123,12 +123,12 @@ pub fn pack<T: ConvElement, const R: usize>(
     let (nest, Route::Integer(plan)) = (&schedule.nest, &schedule.route) else {
         return Err(Error::Internal);
     };
-    let buffer = buffer.take(pack::packed_bytes(nest, size_of::<T>()))?;
+    let buffer = buffer.take(pack::packed_bytes(nest, size_of::<T>())).ok_or(Error::Internal)?;
     Unpacked::new(weights).ok_or(Error::Internal)?.pack_whole(nest, plan.folds, buffer);
     Ok(())
 }
 
-#[inline(always)]
+#[inline]
 pub fn convolve_packed<T: ConvElement, const R: usize>(
     workers: &mut impl Workers,
     schedule: &Schedule<T, R>,
@@ -201,9 +201,10 @@ pub fn convolve_plain<T: ConvElement, const R: usize>(
     }
     let source = Unpacked::new(weights).ok_or(Error::Internal)?;
     let (most, words) = (nonzero(plan.plain_lanes), Scale::words(size_of::<T>()));
-    let scales: &mut [i32] = scratch.take(most * words)?;
-    let copy =
-        scratch.take(if plan.filter_step.is_some() { 0 } else { most * nest.room.window })?;
+    let scales: &mut [i32] = scratch.take(most * words).ok_or(Error::Internal)?;
+    let copy = scratch
+        .take(if plan.filter_step.is_some() { 0 } else { most * nest.room.window })
+        .ok_or(Error::Internal)?;
     for outer in 0..nest.outer.count {
         for lanes in pieces(nest.lanes.count, most) {
             let (block, bytes) = (Block { outer, lanes }, bytemuck::must_cast_slice_mut(scales));

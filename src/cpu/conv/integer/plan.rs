@@ -13,6 +13,8 @@ use crate::window::{Axis, extent, min, nonzero};
 const BUDGET: usize = (8 << 10) - ALIGN;
 /// What a call with plain weights may spend on the scales and the copy of a block of lanes.
 const PLAIN_BYTES: usize = 2560;
+/// It copies one lane at least. Past this much, that comes on top of the budget.
+const MOST_PLAIN_BYTES: usize = (4 << 10) + 32;
 const PLAIN_DEPTHWISE_BYTES: usize = 768;
 /// What one depthwise window may take. A layer with a larger one is run as a dense one.
 const WINDOW_BYTES: usize = 4 << 10;
@@ -89,18 +91,17 @@ impl<T: ConvElement> Plan<T> {
     };
 
     /// Plans `nest` and fills in its room. The caller keeps `reserved` bytes of the scratch.
-    pub const fn fit(&mut self, nest: &mut Nest, reserved: usize) {
+    pub const fn fit(&mut self, nest: &mut Nest, transposed: bool, reserved: usize) {
         let Some(drivers) = T::INTEGER else { return };
         let (bytes, lanes) = (size_of::<T>(), nest.lanes.count);
-        let (mut taps, mut outputs, mut gapped) = (1, 1, false);
+        let (mut taps, mut outputs) = (1, 1);
         const_for!(index in 0..nest.dims.len() => {
             let dim = &mut nest.dims[index];
             (dim.taps, taps, outputs) = (dim.axis.window, taps * dim.axis.window, outputs * dim.axis.output);
-            gapped |= dim.axis.input_dilation > 1;
         });
         (nest.room.window, nest.room.lanes, nest.room.tasks) = (taps, lanes * nest.outer.count, 1);
         // A transposed layer skips taps at any stride but 1, and so needs the share of only some weights.
-        let skips = (gapped || nest.origin.filter != 0) && bytes == 1 && !nest.depthwise;
+        let skips = transposed && bytes == 1 && !nest.depthwise;
         self.folds = !subtracts(bytes) && !skips;
         self.filter_step = filter_step(nest);
 
@@ -132,7 +133,7 @@ impl<T: ConvElement> Plan<T> {
             let stages = !(matrix && Tiling::NATIVE.in_place);
             let shape = [outputs, lanes, taps];
             self.packed = tile_dense(bytes, shape, stages, left);
-            let left = left.saturating_sub(min(plain, PLAIN_BYTES + 2 * ALIGN));
+            let left = left.saturating_sub(min(plain, MOST_PLAIN_BYTES));
             self.plain = tile_dense(bytes, [outputs, self.plain_lanes, taps], stages, left);
             self.driver = if matrix { drivers.pointwise } else { drivers.dense };
             if matrix && outputs == 1 {
@@ -141,8 +142,7 @@ impl<T: ConvElement> Plan<T> {
             #[cfg(dsp)]
             if bytes == 1 && super::winograd::suits(nest) {
                 own = super::winograd::own_bytes(dims);
-                let left =
-                    BUDGET.saturating_sub(reserved + own + min(plain, PLAIN_BYTES + 2 * ALIGN));
+                let left = BUDGET.saturating_sub(reserved + own + min(plain, MOST_PLAIN_BYTES));
                 self.packed = super::winograd::tile(nest, BUDGET.saturating_sub(reserved + own));
                 (self.driver, self.plain) = (drivers.winograd, super::winograd::tile(nest, left));
             }

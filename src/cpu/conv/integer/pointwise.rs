@@ -10,7 +10,7 @@ use crate::window::nonzero;
 pub fn run<T: Integer>(job: &Job<'_, T>, output: &mut [T], mut scratch: Scratch<'_>) -> Option<()> {
     let (sizes, taps, zero_point) = (job.sizes, job.nest.room.window, job.ends.input_zero_point);
     let room = if Tiling::NATIVE.in_place { [0, 0] } else { [sizes.rows, sizes.taps] };
-    let (staged, sums) = (scratch.take(sizes.staged).ok()?, scratch.take(sizes.sums).ok()?);
+    let (staged, sums) = (scratch.take(sizes.staged)?, scratch.take(sizes.sums)?);
     let (mut product, features) =
         (Product::new(staged, room, sums, &mut [])?, job.nest.lanes.count);
 
@@ -47,7 +47,7 @@ pub fn run_one<T: Integer>(input: &[T], packed: &[u8], output: &mut [T], ends: &
 
 impl<'a, T> Job<'a, T> {
     /// The weights of a dense layer, with a row for each lane.
-    #[inline(always)]
+    #[inline]
     pub(super) fn weights(&self, lanes: Span, taps: Span) -> Option<Grid<'a, i8>> {
         let (at, rows) =
             (lanes.start * self.weights_step + taps.start, Line::new(lanes.len, self.weights_step));

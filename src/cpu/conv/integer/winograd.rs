@@ -95,12 +95,8 @@ impl<'s, T: Integer> Work<'s, T> {
         let [outer @ .., columns, channels] = &job.nest.dims else { return None };
         let (sizes, channels, scratch): (_, _, &mut Scratch<'s>) =
             (job.sizes, channels.axis.window, &mut { scratch });
-        let pairs = Pairs::new(
-            scratch.take(sizes.staged).ok()?,
-            sizes.taps,
-            scratch.take(sizes.sums).ok()?,
-        )?;
-        let padding = scratch.take(sizes.taps).ok()?;
+        let pairs = Pairs::new(scratch.take(sizes.staged)?, sizes.taps, scratch.take(sizes.sums)?)?;
+        let padding = scratch.take(sizes.taps)?;
         padding.fill(job.ends.input_zero_point as i8);
         let blocks = Blocks::take(outer, 3 * channels, scratch)?;
         let work = Self {
@@ -114,7 +110,7 @@ impl<'s, T: Integer> Work<'s, T> {
             runs: Stretch::ONCE,
             rows: 0,
         };
-        Lodger::new(scratch.take(Lodger::<Self>::BYTES).ok()?, work)
+        Lodger::new(scratch.take(Lodger::<Self>::BYTES)?, work)
     }
 
     #[inline(never)]
