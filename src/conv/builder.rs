@@ -69,6 +69,7 @@ pub struct Conv<'a, const R: usize> {
     batch_groups: usize,
     transposed: bool,
     algorithm: Algorithm,
+    scratch_goal: usize,
 }
 
 impl<'a, const R: usize> Conv<'a, R> {
@@ -97,6 +98,7 @@ impl<'a, const R: usize> Conv<'a, R> {
             batch_groups: 1,
             transposed: false,
             algorithm: Algorithm::Auto,
+            scratch_goal: usize::MAX,
         }
     }
 
@@ -188,6 +190,13 @@ impl<'a, const R: usize> Conv<'a, R> {
         Self { algorithm, ..self }
     }
 
+    /// Has an integer layer on a microcontroller aim for this many bytes of scratch, in place of
+    /// 8 KiB. Smaller blocks are slower, and the smallest take 1 to 4 KiB, so ask the plan what it
+    /// needs. No result changes, and other layers and targets take no notice.
+    pub const fn scratch_goal(self, bytes: usize) -> Self {
+        Self { scratch_goal: bytes, ..self }
+    }
+
     /// Plans the convolution, for use in a `const`.
     ///
     /// # Panics
@@ -217,7 +226,7 @@ impl<'a, const R: usize> Conv<'a, R> {
     ///
     /// Those of [`geometry`](Self::geometry).
     pub const fn try_plan<T: ConvElement>(&self) -> Result<ConvPlan<T, R>, Error> {
-        Ok(ConvPlan::new(attempt!(self.geometry()), self.algorithm))
+        Ok(ConvPlan::new(attempt!(self.geometry()), self.algorithm, self.scratch_goal))
     }
 
     /// Checks the description, and infers the output shape and the padding.

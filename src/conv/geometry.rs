@@ -219,7 +219,7 @@ impl<const R: usize> ConvGeometry<R> {
 
     /// A plan that runs this convolution.
     pub const fn plan<T: Float>(&self, algorithm: Algorithm) -> ConvPlan<T, R> {
-        ConvPlan::new(*self, algorithm)
+        ConvPlan::new(*self, algorithm, usize::MAX)
     }
 
     /// Refuses an output gradient's shape, and explains a wrong spatial size.

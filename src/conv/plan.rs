@@ -20,9 +20,13 @@ pub struct ConvPlan<T: ConvElement, const R: usize> {
 }
 
 impl<T: ConvElement, const R: usize> ConvPlan<T, R> {
-    pub(super) const fn new(geometry: ConvGeometry<R>, algorithm: Algorithm) -> Self {
+    pub(super) const fn new(
+        geometry: ConvGeometry<R>,
+        algorithm: Algorithm,
+        scratch_goal: usize,
+    ) -> Self {
         let mut plan = Self { geometry, algorithm, schedule: Schedule::EMPTY };
-        plan.schedule.lower(&plan.geometry, algorithm);
+        plan.schedule.lower(&plan.geometry, algorithm, scratch_goal);
         plan
     }
 
@@ -73,7 +77,8 @@ impl<T: ConvElement, const R: usize> ConvPlan<T, R> {
 
     /// The bytes of scratch that [`Cpu`](crate::Cpu) needs for `pass`. It is a tile, so past a
     /// bound it grows with neither the tensors nor the filter: on a microcontroller, 8 KiB up
-    /// to rank 8.
+    /// to rank 8. There, an integer filter that is not in TensorFlow Lite's order is copied a
+    /// channel at a time, and what a channel has past 4,096 weights comes on top.
     pub const fn scratch_len(&self, pass: Pass) -> usize {
         let float = T::QUANTIZED_BITS.is_none();
         match pass {

@@ -8,7 +8,7 @@ use super::{dot, integer, pointwise, winograd};
 use crate::arch::{HOSTED, Lodger, Math, Multiply};
 use crate::conv::{Algorithm, ConvElement, ConvGeometry, ConvPlan};
 use crate::cpu::scratch::region;
-use crate::window::max;
+use crate::window::{max, min};
 
 #[derive(Clone, Copy)]
 pub struct Schedule<T: ConvElement, const R: usize> {
@@ -42,7 +42,12 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
 
     /// Makes an [`EMPTY`](Self::EMPTY) schedule that of `conv`. It works in place, as a schedule is
     /// large for a microcontroller's stack.
-    pub const fn lower(&mut self, conv: &ConvGeometry<R>, algorithm: Algorithm) {
+    pub const fn lower(
+        &mut self,
+        conv: &ConvGeometry<R>,
+        algorithm: Algorithm,
+        scratch_goal: usize,
+    ) {
         self.nest.lower::<T>(conv, None);
         let nest: &mut Nest = &mut self.nest;
         if conv.output.len() == 0 {
@@ -53,7 +58,11 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
             if let Route::Integer(plan) = &mut self.route {
                 let mut transposed = false;
                 const_for!(role in 0..R => { transposed |= conv.reversed[role] || conv.axes[role].input_dilation > 1 });
-                plan.fit(nest, transposed, Self::LODGED_BYTES);
+                plan.fit(
+                    nest,
+                    transposed,
+                    min(scratch_goal, 8 << 10).saturating_sub(Self::LODGED_BYTES),
+                );
             }
             return;
         }
@@ -89,7 +98,7 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
             Gradient::Filter => conv.make_grad_filter(),
         }
         self.nest.gradient = Some(gradient);
-        self.lower(&conv, plan.algorithm);
+        self.lower(&conv, plan.algorithm, usize::MAX);
     }
 
     pub const fn drop_winograd(&mut self) {

@@ -43,6 +43,7 @@ macro_rules! layer {
             .groups($groups)
             .stride(&[$stride; 2])
             .padding(Padding::Same)
+            .scratch_goal(4 << 10)
             .plan();
         const FILTER: [i8; PLAN.filter_len()] = noise();
         // This keeps the values at about one size from layer to layer.

@@ -131,6 +131,7 @@ fn draw<T: ConvElement, const R: usize>(random: &mut Random, kind: Kind) -> Opti
     let new = if transposed { Conv::transposed } else { Conv::new };
     let conv = new(arrange(input, layouts[0]), layouts[0], arrange(window, layouts[1]), layouts[1])
         .output_layout(layouts[2])
+        .scratch_goal(random.pick(&[8 << 10, 8 << 10, 8 << 10, 5 << 10, 0]))
         .groups(groups)
         .stride(&stride[2..])
         .dilation(&dilation[2..])

@@ -9,8 +9,6 @@ use crate::cpu::conv::tiling::balanced;
 use crate::cpu::scratch::{ALIGN, region, total};
 use crate::window::{Axis, extent, min, nonzero};
 
-/// The scratch of a call, at any alignment.
-const BUDGET: usize = (8 << 10) - ALIGN;
 /// What a call with plain weights may spend on the scales and the copy of a block of lanes.
 const PLAIN_BYTES: usize = 2560;
 /// It copies one lane at least. Past this much, that comes on top of the budget.
@@ -90,10 +88,11 @@ impl<T: ConvElement> Plan<T> {
         None => None,
     };
 
-    /// Plans `nest` and fills in its room. The caller keeps `reserved` bytes of the scratch.
-    pub const fn fit(&mut self, nest: &mut Nest, transposed: bool, reserved: usize) {
+    /// Plans `nest` and fills in its room. It aims for `budget` bytes of scratch, at any alignment.
+    pub const fn fit(&mut self, nest: &mut Nest, transposed: bool, budget: usize) {
         let Some(drivers) = T::INTEGER else { return };
-        let (bytes, lanes) = (size_of::<T>(), nest.lanes.count);
+        let (bytes, lanes, budget) =
+            (size_of::<T>(), nest.lanes.count, budget.saturating_sub(ALIGN));
         let (mut taps, mut outputs) = (1, 1);
         const_for!(index in 0..nest.dims.len() => {
             let dim = &mut nest.dims[index];
@@ -125,11 +124,11 @@ impl<T: ConvElement> Plan<T> {
             && pointwise::is_matrix(nest);
         if nest.depthwise {
             own = super::depthwise::own_bytes(dims, taps);
-            self.packed = tile_depthwise(nest, BUDGET.saturating_sub(reserved + own + plain));
+            self.packed = tile_depthwise(nest, budget.saturating_sub(own + plain));
             (self.driver, self.plain) = (drivers.depthwise, self.packed);
         } else {
             own = if matrix { 0 } else { super::dense::own_bytes(bytes, dims, self.folds) };
-            let left = BUDGET.saturating_sub(reserved + own);
+            let left = budget.saturating_sub(own);
             let stages = !(matrix && Tiling::NATIVE.in_place);
             let shape = [outputs, lanes, taps];
             self.packed = tile_dense(bytes, shape, stages, left);
@@ -140,10 +139,10 @@ impl<T: ConvElement> Plan<T> {
                 self.shortcut = Some(drivers.fully_connected);
             }
             #[cfg(dsp)]
-            if bytes == 1 && super::winograd::suits(nest) {
+            if bytes == 1 && super::winograd::suits(nest, budget.saturating_sub(plain)) {
                 own = super::winograd::own_bytes(dims);
-                let left = BUDGET.saturating_sub(reserved + own + min(plain, MOST_PLAIN_BYTES));
-                self.packed = super::winograd::tile(nest, BUDGET.saturating_sub(reserved + own));
+                let left = budget.saturating_sub(own + min(plain, MOST_PLAIN_BYTES));
+                self.packed = super::winograd::tile(nest, budget.saturating_sub(own));
                 (self.driver, self.plain) = (drivers.winograd, super::winograd::tile(nest, left));
             }
         }

@@ -14,8 +14,8 @@ use crate::cpu::conv::tiling::balanced;
 use crate::cpu::scratch::{Scratch, region};
 use crate::window::{Axis, min, nonzero};
 
-/// Whether the driver can run `nest`, and is quicker for it.
-pub const fn suits(nest: &Nest) -> bool {
+/// Whether the driver can run `nest`, and is quicker for it in `budget` bytes.
+pub const fn suits(nest: &Nest, budget: usize) -> bool {
     let [outer @ .., columns, channels] = &nest.dims else { return false };
     let (Axis { window, stride, dilation, input_dilation, output, .. }, depth) =
         (columns.axis, channels.axis.window);
@@ -29,7 +29,7 @@ pub const fn suits(nest: &Nest) -> bool {
     let deep =
         channels.steps.input == 1 && depth % 4 == 0 && depth >= 12 && nest.room.window <= 1 << 14;
     let wide = (output % 2 == 0 && output >= 4 || output >= 9) && lines * output >= 32;
-    slides && deep && wide && nest.room.window >= 3 * 32 && nest.lanes.count >= 12
+    slides && deep && wide && nest.room.window >= 3 * 32 && nest.lanes.count >= 12 && budget >= 4608
 }
 
 /// The scratch that the driver needs for itself.
