@@ -13,6 +13,8 @@ const STACK: u64 = 1024;
 const SCRATCH: u64 = 8 * 1024;
 /// Of the `size-conv` firmware, without the compiler's routines.
 const CODE: u64 = 6 * 1024;
+/// The same of `size-kws`: what CMSIS-NN's fastest build links for those layers.
+const KWS_CODE: u64 = 32_184;
 
 pub fn run(profiles: &[Profile]) -> Result<()> {
     let mut exceeded = 0;
@@ -27,6 +29,10 @@ pub fn run(profiles: &[Profile]) -> Result<()> {
         if name == "conv" {
             report("code of size-conv", size.code, CODE);
         }
+    }
+
+    for size in size::measure(M4, &["kws".to_owned()])?.values() {
+        report("code of size-kws", size.code, KWS_CODE);
     }
 
     let layers = bench::read(&cargo::workspace().join("suite/layers.jsonl"))?;
