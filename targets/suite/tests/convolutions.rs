@@ -355,7 +355,8 @@ macro_rules! check_const {
     }};
 }
 
-#[embedded_test::tests]
+// The reference is slow on an emulated M0.
+#[embedded_test::tests(default_timeout = 600)]
 mod tests {
     use super::Kind::*;
     use super::*;
