@@ -118,7 +118,9 @@ impl<T: ConvElement> Plan<T> {
         let dims = nest.dims.len();
         #[cfg_attr(not(dsp), expect(unused_mut))]
         let mut own;
+        // The pointwise drivers cannot work out the zero point's share.
         let matrix = !nest.depthwise
+            && (self.folds || subtracts(bytes))
             && taps > 0
             && (bytes == 1 || taps <= Product::<i16>::NARROW_TAPS)
             && pointwise::is_matrix(nest);
