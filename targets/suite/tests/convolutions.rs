@@ -142,12 +142,14 @@ fn draw<T: ConvElement, const R: usize>(random: &mut Random, kind: Kind) -> Opti
     (products <= most_products && plan.input_len().max(plan.output_len()) <= 20_000).then_some(plan)
 }
 
+type Call<'a, T> = dyn FnMut(&mut Cpu, &mut [T]) -> Result<(), Error> + 'a;
+
 /// Runs `call` with exactly `scratch` bytes, at any alignment, and compares what it writes with `wanted`.
 #[inline(never)]
 fn expect<T: Element>(
     (random, mut arena): (&mut Random, Arena),
     (plan, scratch, wanted): (&dyn Debug, usize, &[T]),
-    call: &mut dyn FnMut(&mut Cpu, &mut [T]) -> Result<(), Error>,
+    call: &mut Call<'_, T>,
 ) -> Result<(), Error> {
     fn inside<T>(buffer: &mut [T]) -> &mut [T] {
         let end = buffer.len() - GUARD;
