@@ -47,13 +47,14 @@ impl<B: Buffer, const R: usize> Tensor<B, R> {
     }
 
     /// The same for a `shape` of a plan, whose length cannot overflow. That makes the check shorter.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn planned(self, arg: Arg, shape: &[usize; R]) -> Result<B, Error> {
         let same = self.shape.iter().zip(shape).all(|(got, wanted)| got == wanted);
         if same && self.data.elements() == len(&self.shape) {
             return Ok(self.data);
         }
-        Err(mismatch(arg, shape, self.shape, self.data.elements()))
+        core::hint::cold_path();
+        self.checked(arg, shape)
     }
 }
 
@@ -100,16 +101,4 @@ pub(crate) const fn steps<const R: usize>(shape: &[usize; R]) -> [usize; R] {
         step *= shape[R - 1 - back];
     });
     steps
-}
-
-/// The error of [`check`], where it is known to have one.
-#[cold]
-#[inline(never)]
-fn mismatch<const R: usize>(
-    arg: Arg,
-    expected: &[usize; R],
-    shape: [usize; R],
-    got: usize,
-) -> Error {
-    check(arg, expected, &shape, got).err().unwrap_or(Error::Internal)
 }

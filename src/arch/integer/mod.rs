@@ -83,7 +83,7 @@ impl Line {
     }
 
     /// How far the last place is from the first. There is no answer for an empty line.
-    #[inline]
+    #[inline(always)]
     fn length(self) -> Option<usize> {
         let last = self.count.checked_sub(1)?;
         // Without a long multiply the full check is a library call.
@@ -106,7 +106,7 @@ pub struct Grid<'a, T> {
 
 impl<'a, T> Grid<'a, T> {
     /// The grid whose first element is `slice[at]`, if it has one and fits.
-    #[inline]
+    #[inline(always)]
     pub fn new(slice: &'a [T], at: usize, rows: Line, columns: Line) -> Option<Self> {
         let last = rows.length()?.checked_add(columns.length()?)?;
         let start = slice.get(at..).filter(|rest| last < rest.len())?.as_ptr();
@@ -114,7 +114,7 @@ impl<'a, T> Grid<'a, T> {
     }
 
     /// The same rows, with only the columns from `first` on, and at most `most` of them.
-    #[inline]
+    #[inline(always)]
     pub fn part(self, first: usize, most: usize) -> Option<Self> {
         let count = self.columns.count.checked_sub(first)?.min(most);
         let start = self.start.wrapping_add(first * self.columns.step);
@@ -131,7 +131,7 @@ pub struct Grids<'a, T> {
 
 impl<'a, T> Grids<'a, T> {
     /// As [`Grid::new`].
-    #[inline]
+    #[inline(always)]
     pub fn new(slice: &'a [T], at: usize, [runs, rows, columns]: [Line; 3]) -> Option<Self> {
         let last = Grid::new(slice, at.checked_add(runs.length()?)?, rows, columns)?;
         Some(Self { first: Grid { start: slice.as_ptr().wrapping_add(at), ..last }, runs })

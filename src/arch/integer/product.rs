@@ -65,7 +65,7 @@ impl<'a, T: Integer> Product<'a, T> {
     pub const NARROW_TAPS: usize = 511;
 
     /// A product with room to stage `rows` of `taps`, if `staged` is as long as that takes.
-    #[inline]
+    #[inline(always)]
     pub fn new(
         staged: &'a mut [i32],
         [rows, taps]: [usize; 2],
@@ -112,7 +112,7 @@ impl<'a, T: Integer> Product<'a, T> {
     }
 
     /// Adds the products of the first `rows` staged rows and `weights`, which has a row for each lane.
-    #[inline]
+    #[inline(always)]
     pub fn multiply(&mut self, rows: usize, weights: Grid<'_, i8>) -> Option<()> {
         (rows <= self.room[0] && weights.columns.count <= self.room[1]).then_some(())?;
         let pass = self.pass(rows, weights)?;
@@ -122,7 +122,7 @@ impl<'a, T: Integer> Product<'a, T> {
     }
 
     /// As [`multiply`](Self::multiply), for inputs that are not staged, on a core that can.
-    #[inline]
+    #[inline(always)]
     pub fn multiply_in_place(&mut self, inputs: Grid<'_, T>, weights: Grid<'_, i8>) -> Option<()> {
         let Line { count, step } = inputs.columns;
         (step == 1 && count == weights.columns.count && count <= native::TILING.taps)
@@ -132,7 +132,7 @@ impl<'a, T: Integer> Product<'a, T> {
         unsafe { native::multiply_in_place(inputs, pass) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn pass<'w>(&mut self, rows: usize, weights: Grid<'w, i8>) -> Option<Pass<'w>> {
         let (lanes, Line { count: taps, step }) = (weights.rows.count, weights.columns);
         let sized = (1..=native::TILING.rows).contains(&rows) && lanes <= native::TILING.lanes;
@@ -158,7 +158,7 @@ impl<'a, T: Integer> Product<'a, T> {
     }
 
     /// The sums of `rows` by `lanes`. The next multiplication starts new ones.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, rows: usize, lanes: usize) -> Option<Sums<'_, { native::PANEL }>> {
         let len = Tiling::sums(rows, lanes);
         if core::mem::take(&mut self.taps) == 0 {

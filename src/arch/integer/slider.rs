@@ -193,7 +193,7 @@ impl Frame {
 /// # Safety
 ///
 /// There is a place, every one has the lanes and a cell, and a cell has room for the lanes.
-#[inline]
+#[inline(always)]
 unsafe fn widen<U: Integer>(
     from: *const U,
     lanes: Line,

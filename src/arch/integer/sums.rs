@@ -68,7 +68,7 @@ pub struct Sums<'a, const STEP: usize> {
 }
 
 impl<'a, const STEP: usize> Sums<'a, STEP> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(
         sums: &'a [i32],
         wide: &'a [i64],
@@ -98,7 +98,7 @@ impl<'a, const STEP: usize> Sums<'a, STEP> {
     }
 
     /// Writes the `rows` from `first` on to `to`, where lanes are `lane_step` apart.
-    #[inline]
+    #[inline(always)]
     pub fn write<T: Integer>(
         &self,
         (first, rows): (usize, Line),
@@ -131,7 +131,7 @@ impl<T: Integer> Rescale<T> {
     /// # Safety
     ///
     /// Each lane has a scale, and in each row a sum and an output.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn run<const STEP: usize>(&self, wide: &[i64]) {
         // SAFETY: the promise is the same.
         unsafe {

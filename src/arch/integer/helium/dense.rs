@@ -141,7 +141,7 @@ struct Tiles {
     mask: usize,
 }
 
-#[inline]
+#[inline(always)]
 unsafe fn multiply_rows<T: Integer>(inputs: *const T, step: usize, pass: &Pass<'_>) {
     let (lanes, taps, half) =
         (pass.weights.rows.count, pass.weights.columns.count, TILING.taps / 2);

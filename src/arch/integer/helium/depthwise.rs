@@ -7,7 +7,7 @@ use crate::arch::Stretch;
 
 pub const WIDTH: usize = 8;
 
-#[inline]
+#[inline(always)]
 pub unsafe fn widen<T: Integer>(
     from: *const T,
     rows: Line,

@@ -11,7 +11,7 @@ fn is_signed<T: Integer>(output: Output) -> bool {
     !T::WIDE && output.low < output.zero_point
 }
 
-#[inline]
+#[inline(always)]
 pub unsafe fn rescale<T: Integer, const STEP: usize>(args: &Rescale<T>) -> bool {
     // SAFETY: the caller has checked the arguments.
     unsafe {

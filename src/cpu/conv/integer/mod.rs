@@ -81,7 +81,7 @@ pub struct Job<'a, T> {
 }
 
 impl<T: Integer> Ends<T> {
-    #[inline]
+    #[inline(always)]
     fn output(&self) -> Output {
         let highest = (1 << (8 * size_of::<T>() - 1)) - 1;
         let (low, high) =
@@ -128,7 +128,7 @@ pub fn pack<T: ConvElement, const R: usize>(
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 pub fn convolve_packed<T: ConvElement, const R: usize>(
     workers: &mut impl Workers,
     schedule: &Schedule<T, R>,

@@ -47,7 +47,7 @@ pub fn run_one<T: Integer>(input: &[T], packed: &[u8], output: &mut [T], ends: &
 
 impl<'a, T> Job<'a, T> {
     /// The weights of a dense layer, with a row for each lane.
-    #[inline]
+    #[inline(always)]
     pub(super) fn weights(&self, lanes: Span, taps: Span) -> Option<Grid<'a, i8>> {
         let (at, rows) =
             (lanes.start * self.weights_step + taps.start, Line::new(lanes.len, self.weights_step));
