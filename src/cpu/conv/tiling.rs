@@ -103,7 +103,7 @@ pub const fn panel_regions<T: ConvElement>(weights: usize, lanes: usize) -> [usi
 impl Nest {
     /// The lanes, filled up to whole panels.
     pub const fn padded_lanes<T: ConvElement>(&self) -> usize {
-        self.lanes.count.div_ceil(<MathOf<T>>::PANEL) * <MathOf<T>>::PANEL
+        self.lanes.count.div_ceil(<MathOf<T>>::PANEL).saturating_mul(<MathOf<T>>::PANEL)
     }
 
     /// The lanes of one turn that have packed weights.
