@@ -10,7 +10,7 @@ pub enum Algorithm {
     /// Whichever is expected to be faster, judging by the shapes alone.
     #[default]
     Auto,
-    /// Each product is made and added. Sums of small whole numbers are exact.
+    /// Each product of floats is made and added. Sums of small whole numbers are exact.
     Direct,
     /// Winograd's minimal filtering wherever it applies, and the direct sum elsewhere.
     ///
