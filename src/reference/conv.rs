@@ -1,5 +1,7 @@
 //! Convolution and its gradients, one sum at a time.
 
+use core::array::from_fn;
+
 use super::{Reference, coordinates, flat};
 use crate::backend::Host;
 use crate::conv::{
@@ -18,52 +20,71 @@ struct Term {
 
 /// The product that `tap` = `[_, taps.., input feature]` adds to the output of `group` at
 /// `place` = `[sample, position.., output feature]`, unless it falls on padding or in a gap.
+#[inline]
 fn term<const R: usize>(
     conv: &ConvGeometry<R>,
+    steps: &[Steps<R>; 3],
     group: usize,
     place: [usize; R],
     tap: [usize; R],
 ) -> Option<Term> {
     let (mut input, mut filter, mut output) = (place, tap, place);
     (input[R - 1], filter[0]) = (tap[R - 1], place[R - 1]);
-    for role in 1..R - 1 {
-        let axis = conv.axes[role];
+    const_for!(role in 1..R - 1 => {
+        let axis = &conv.axes[role];
         let position = place[role] * axis.stride + tap[role] * axis.dilation;
         let position = position.checked_add_signed(-axis.before)?;
-        if position >= axis.span() || position.checked_rem(axis.input_dilation)? != 0 {
+        input[role] = position.checked_div(axis.input_dilation)?;
+        if input[role] >= axis.input || input[role] * axis.input_dilation != position {
             return None;
         }
-        input[role] = position.checked_div(axis.input_dilation)?;
         if conv.reversed[role] {
             filter[role] = axis.window - 1 - tap[role];
         }
         if conv.mirrored[role] {
             output[role] = axis.output - 1 - place[role];
         }
-    }
+    });
     Some(Term {
-        input: offset(conv, &conv.input, group, input),
-        filter: offset(conv, &conv.filter, group, filter),
-        output: offset(conv, &conv.output, group, output),
+        input: steps[0].offset(group, input),
+        filter: steps[1].offset(group, filter),
+        output: steps[2].offset(group, output),
     })
 }
 
-/// Where the element `at` of `group` lies in `tensor`.
-fn offset<const R: usize>(
-    conv: &ConvGeometry<R>,
-    tensor: &Operand<R>,
+/// How far apart the elements of a tensor lie: by role, and from group to group.
+struct Steps<const R: usize> {
+    roles: [usize; R],
     group: usize,
-    mut at: [usize; R],
-) -> usize {
-    if let Some(index) = at.get_mut(tensor.grouped) {
-        *index += group * tensor.size(tensor.grouped, conv.groups);
+}
+
+impl<const R: usize> Steps<R> {
+    fn of(conv: &ConvGeometry<R>, tensor: &Operand<R>) -> Self {
+        let along = |role: usize, distance: usize| {
+            let at = from_fn(|other| if other == role { distance } else { 0 });
+            flat(tensor.layout.by_axis(at), tensor.shape)
+        };
+        let group = along(tensor.grouped, tensor.size(tensor.grouped, conv.groups));
+        Self { roles: from_fn(|role| along(role, 1)), group }
     }
-    flat(tensor.layout.by_axis(at), tensor.shape)
+
+    /// Those of the input, the filter and the output.
+    fn of_all(conv: &ConvGeometry<R>) -> [Self; 3] {
+        [Self::of(conv, &conv.input), Self::of(conv, &conv.filter), Self::of(conv, &conv.output)]
+    }
+
+    /// Where the element `at` of `group` lies.
+    #[inline]
+    fn offset(&self, group: usize, at: [usize; R]) -> usize {
+        let mut offset = group * self.group;
+        const_for!(role in 0..R => { offset += at[role] * self.roles[role] });
+        offset
+    }
 }
 
 /// The sizes of one group of `tensor`, by role.
 fn sizes<const R: usize>(conv: &ConvGeometry<R>, tensor: &Operand<R>) -> [usize; R] {
-    core::array::from_fn(|role| tensor.size(role, conv.groups))
+    from_fn(|role| tensor.size(role, conv.groups))
 }
 
 /// Sets each element of `tensor` to `value(group, coordinate)`, with the coordinate by role and
@@ -74,18 +95,18 @@ fn fill<T, const R: usize>(
     data: &mut [T],
     value: impl Fn(usize, [usize; R]) -> T,
 ) {
-    let sizes = sizes(conv, tensor);
+    let (sizes, steps) = (sizes(conv, tensor), Steps::of(conv, tensor));
     for at in coordinates(sizes) {
-        let stored =
-            core::array::from_fn(|r| if flipped[r] { sizes[r] - 1 - at[r] } else { at[r] });
+        let stored = from_fn(|r| if flipped[r] { sizes[r] - 1 - at[r] } else { at[r] });
         for group in 0..conv.groups {
-            if let Some(element) = data.get_mut(offset(conv, tensor, group, stored)) {
+            if let Some(element) = data.get_mut(steps.offset(group, stored)) {
                 *element = value(group, at);
             }
         }
     }
 }
 
+#[inline]
 fn read<T: Element>(data: &[T], offset: usize) -> f64 {
     data.get(offset).map_or(f64::NAN, |element| element.to_f64())
 }
@@ -119,11 +140,13 @@ impl<T> Kernels<T, Host> for Reference {
         T::check_sums(weights, conv)?;
         let mut window = sizes(conv, &conv.filter);
         window[0] = 1;
+        let steps = Steps::of_all(conv);
         fill(conv, (&conv.output, conv.mirrored), output, |group, place| {
             let channel = group * conv.channels_per_group() + place[R - 1];
             let bias = weights.bias.and_then(|bias| bias.data.get(channel).copied());
-            let products =
-                coordinates(window).filter_map(|tap| term(conv, group, place, tap)).map(|term| {
+            let products = coordinates(window)
+                .filter_map(|tap| term(conv, &steps, group, place, tap))
+                .map(|term| {
                     (read(input, term.input) - f64::from(ends.input_zero_point))
                         * read(filter, term.filter)
                 });
@@ -210,6 +233,7 @@ impl<T> Kernels<T, Host> for Reference {
     where
         T: Float,
     {
+        let steps = Steps::of_all(conv);
         fill(conv, (&conv.input, [false; R]), grad_input, |group, at| {
             let mut readers = sizes(conv, &conv.filter);
             readers[R - 1] = 1;
@@ -226,7 +250,7 @@ impl<T> Kernels<T, Host> for Reference {
                         return None;
                     }
                 }
-                term(conv, group, place, tap)
+                term(conv, &steps, group, place, tap)
             });
             let products =
                 terms.map(|term| read(grad_output, term.output) * read(filter, term.filter));
@@ -245,12 +269,13 @@ impl<T> Kernels<T, Host> for Reference {
     where
         T: Float,
     {
+        let steps = Steps::of_all(conv);
         fill(conv, (&conv.filter, conv.reversed), grad_filter, |group, tap| {
             let mut places = sizes(conv, &conv.output);
             places[R - 1] = 1;
             let terms = coordinates(places).filter_map(|mut place| {
                 place[R - 1] = tap[0];
-                term(conv, group, place, tap)
+                term(conv, &steps, group, place, tap)
             });
             let products =
                 terms.map(|term| read(grad_output, term.output) * read(input, term.input));

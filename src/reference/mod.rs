@@ -13,20 +13,29 @@ pub struct Reference;
 
 /// Every coordinate of `shape`, in row-major order.
 fn coordinates<const R: usize>(shape: [usize; R]) -> impl Iterator<Item = [usize; R]> {
-    let first = (!shape.contains(&0)).then_some([0; R]);
-    core::iter::successors(first, move |&(mut at)| {
-        for (index, size) in at.iter_mut().rev().zip(shape.into_iter().rev()) {
-            *index += 1;
-            if *index < size {
-                return Some(at);
-            }
-            *index = 0;
-        }
-        None
-    })
+    let (mut next, mut done) = ([0; R], shape.contains(&0));
+    core::iter::from_fn(
+        #[inline]
+        move || {
+            let at = if done { return None } else { next };
+            const_for!(back in 0..R => {
+                let axis = R - 1 - back;
+                next[axis] += 1;
+                if next[axis] < shape[axis] {
+                    return Some(at);
+                }
+                next[axis] = 0;
+            });
+            done = true;
+            Some(at)
+        },
+    )
 }
 
 /// Where the element at coordinate `at` lies in a tensor of `shape`.
+#[inline]
 fn flat<const R: usize>(at: [usize; R], shape: [usize; R]) -> usize {
-    at.into_iter().zip(shape).fold(0, |offset, (index, size)| offset * size + index)
+    let mut offset = 0;
+    const_for!(axis in 0..R => { offset = offset * shape[axis] + at[axis] });
+    offset
 }
