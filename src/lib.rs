@@ -2,7 +2,7 @@
 #![no_std]
 #![deny(missing_docs, unsafe_code)]
 
-#[cfg(feature = "std")]
+#[cfg(any(feature = "std", feature = "proptest"))]
 extern crate std;
 
 /// `?` for a `const fn`.
@@ -42,6 +42,8 @@ mod logging;
 mod ndarray;
 mod pad;
 mod pool;
+#[cfg(feature = "proptest")]
+pub mod proptest;
 mod quant;
 mod reference;
 mod stream;

@@ -1,42 +1,45 @@
 //! Shape inference, and the forward convolutions that equal the gradients.
 
-use fastrand::Rng;
-use stridewise::{Algorithm, Conv, ConvGeometry, Layout, Padding, Pass, Reference, View, Weights};
+use stridewise::proptest::{Expected, Tolerance, Values};
+use stridewise::{Algorithm, Conv, ConvGeometry, Layout, Padding, Reference, View, Weights};
 
-use crate::draw::{Most, assert_same, cases, whole};
-use crate::kernels::{check_forward, gradient};
+use crate::tester::{check_weights, convs};
+use crate::tools::{assert_matches, for_all};
 
 fn forward<const R: usize>(conv: &ConvGeometry<R>, input: &[f32], filter: &[f32]) -> Vec<f32> {
-    check_forward(
-        &conv.plan(Algorithm::Direct),
-        input,
-        Weights::new(View::new(filter, conv.filter_shape()), None),
-    )
+    let weights = Weights::new(View::new(filter, conv.filter_shape()), None);
+    check_weights(&conv.plan(Algorithm::Direct), input, weights)
 }
 
 #[test]
 fn gradients_are_forward_convolutions_and_so_are_theirs() {
-    let mut rng = Rng::with_seed(1);
-    for case in cases::<4>(29, 60, Most { size: 6, window: 3, channels: 9 }) {
-        let first = case.conv().geometry().unwrap();
+    for_all(60, convs::<4>(6, 3, 9).layers(), |layer, rng| {
+        let first = layer.conv().geometry().unwrap();
         for conv in [first, first.grad_input(), first.grad_filter()] {
             let plan = conv.plan::<f32>(Algorithm::Direct);
-            let data = [plan.input_len(), plan.filter_len(), plan.output_len()]
-                .map(|len| whole(&mut rng, len, 4));
-            let data @ [input, filter, grad] = data.each_ref().map(Vec::as_slice);
-            let expected = |pass| gradient(&mut Reference, &plan, pass, data);
-            assert_same(
-                &forward(&conv.grad_input(), grad, filter),
-                &expected(Pass::GradInput),
-                conv,
+            let lens = [plan.input_len(), plan.filter_len(), plan.output_len()];
+            let [x, w, dy] = lens.map(|len| Values::Whole.tensor(len, rng.u64(..)));
+            let (input, filter) =
+                (View::new(&x, plan.input_shape()), View::new(&w, plan.filter_shape()));
+            let (grad, slow) = (View::new(&dy, plan.output_shape()), &mut Reference);
+            let dx =
+                Expected::written_by(input.shape(), |dx| plan.grad_input(slow, filter, grad, dx));
+            let dw =
+                Expected::written_by(filter.shape(), |dw| plan.grad_filter(slow, input, grad, dw));
+            assert_matches(
+                &forward(&conv.grad_input(), &dy, &w),
+                &dx.unwrap(),
+                Tolerance::Bits,
+                &conv,
             );
-            assert_same(
-                &forward(&conv.grad_filter(), input, grad),
-                &expected(Pass::GradFilter),
-                conv,
+            assert_matches(
+                &forward(&conv.grad_filter(), &x, &dy),
+                &dw.unwrap(),
+                Tolerance::Bits,
+                &conv,
             );
         }
-    }
+    });
 }
 
 /// What a compiler does: describe the gradient again from what the geometry tells it.
@@ -71,9 +74,8 @@ fn a_gradient_can_be_rebuilt_from_its_public_parts() {
         .batch_groups(back.groups());
         let rebuilt = rebuilt.geometry().unwrap();
         assert_eq!(rebuilt.output_shape(), back.output_shape());
-        let mut rng = Rng::with_seed(2);
         let [input, filter] = [back.input_shape(), back.filter_shape()]
-            .map(|shape| whole(&mut rng, shape.iter().product(), 4));
+            .map(|shape| Values::Whole.tensor(shape.iter().product(), 2));
         assert_eq!(forward(&rebuilt, &input, &filter), forward(&back, &input, &filter));
     }
 }

@@ -1,10 +1,10 @@
 //! What differs between instruction sets: the shapes of tiles, and the dot products of `i8`.
 
-use fastrand::Rng;
-use stridewise::{Cpu, Isa, Requant, View, ViewMut, Weights};
+use stridewise::proptest::ConvCase;
+use stridewise::{Algorithm, Cpu, Isa};
 
-use crate::draw::{Case, assert_same, on_each_isa, poisoned, whole};
-use crate::kernels::{check_forward, check_random_forward};
+use crate::tester::{check_forward, forward_packed, pack, plain, whole};
+use crate::tools::{Rig, assert_same_bits, rng};
 
 #[test]
 fn the_fastest_instruction_set_is_chosen() {
@@ -33,22 +33,22 @@ fn the_fastest_instruction_set_is_chosen() {
 
 #[test]
 fn tiles_of_every_shape_equal_the_reference() {
-    let mut rng = Rng::with_seed(41);
+    let rng = &mut rng("tiles");
     for rows in 1..=6 {
         // One to four registers of 2, 4, 8 and 16 lanes.
         for lanes in [2, 4, 6, 8, 12, 16, 24, 32, 48, 64] {
-            let dense = Case::plain([1, 1, rows + 1, 5], [lanes, 1, 2, 5], 1, 0);
+            let dense = plain([1, 1, rows + 1, 5], [lanes, 1, 2, 5], 1, 0);
             // Rows share their inputs with strides of 1 and 2, in up to three taps at a time.
             let depthwise =
                 [(1, 3), (1, 4), (1, 5), (2, 3), (2, 4), (2, 5), (3, 2)].map(|(stride, taps)| {
                     let width = (rows - 1) * stride + taps;
-                    Case::plain([1, 1, width, lanes], [lanes, 1, taps, 1], stride, 0)
+                    plain([1, 1, width, lanes], [lanes, 1, taps, 1], stride, 0)
                 });
-            for conv in depthwise.iter().chain([&dense]).map(Case::conv) {
-                check_random_forward(&mut rng, &conv.plan::<f32>());
-                check_random_forward(&mut rng, &conv.plan::<f64>());
-                check_random_forward(&mut rng, &conv.plan::<i8>());
-                check_random_forward(&mut rng, &conv.plan::<i16>());
+            for layer in depthwise.iter().chain([&dense]) {
+                check_forward::<f32, 4>(&whole(rng, layer));
+                check_forward::<f64, 4>(&whole(rng, layer));
+                check_forward::<i8, 4>(&whole(rng, layer));
+                check_forward::<i16, 4>(&whole(rng, layer));
             }
         }
     }
@@ -57,21 +57,21 @@ fn tiles_of_every_shape_equal_the_reference() {
 /// The layers have padding, several strips of lanes, many runs of taps and several boxes of them.
 #[test]
 fn the_zero_point_counts_for_the_taps_that_are_read() {
-    let mut rng = Rng::with_seed(43);
-    for case in [
-        Case::plain([1, 3, 3, 7], [70, 3, 3, 7], 1, 3),
-        Case::plain([1, 11, 2, 6], [3, 11, 3, 6], 1, 1),
-        Case::plain([1, 3, 2, 601], [3, 3, 3, 601], 1, 1),
-        Case::plain([1, 2, 3, 9], [130, 1, 1, 9], 1, 0),
+    let rng = &mut rng("zero point");
+    for layer in [
+        plain([1, 3, 3, 7], [70, 3, 3, 7], 1, 3),
+        plain([1, 11, 2, 6], [3, 11, 3, 6], 1, 1),
+        plain([1, 3, 2, 601], [3, 3, 3, 601], 1, 1),
+        plain([1, 2, 3, 9], [130, 1, 1, 9], 1, 0),
     ] {
-        let plan = case.conv().plan::<i8>();
-        let (input, filter) =
-            (whole(&mut rng, plan.input_len(), 128), whole(&mut rng, plan.filter_len(), 128));
-        let bias = whole(&mut rng, plan.bias_len(), 50_000);
-        let bias = Some(View::new(&bias, plan.bias_shape()));
-        let weights = Weights::new(View::new(&filter, plan.filter_shape()), bias);
         for zero_point in [-128, -1, 0, 127] {
-            check_forward(&plan, &input, weights.requant(requant(zero_point, &[-12])));
+            let (zero_points, multipliers, shifts) = ([zero_point, 0], vec![1 << 30], vec![-12]);
+            check_forward::<i8, 4>(&ConvCase {
+                zero_points,
+                multipliers,
+                shifts,
+                ..whole(rng, &layer)
+            });
         }
     }
 }
@@ -79,34 +79,25 @@ fn the_zero_point_counts_for_the_taps_that_are_read() {
 #[test]
 fn a_zero_point_whose_share_overflows_is_right() {
     // As unsigned bytes these inputs are 255, and the sum of their products wraps.
-    let plan = Case::plain([1, 1, 1, 100_000], [1, 1, 1, 100_000], 1, 0).conv().plan::<i8>();
+    let zeros = ConvCase::<i8, 4>::zeros(plain([1, 1, 1, 100_000], [1, 1, 1, 100_000], 1, 0));
     let (input, filter) = (vec![127; 100_000], vec![-128; 100_000]);
-    let weights = Weights::new(View::new(&filter, plan.filter_shape()), None);
-    assert_eq!(check_forward(&plan, &input, weights.requant(requant(20, &[-24]))), [-41]);
+    let case = ConvCase { input, filter, zero_points: [20, 0], shifts: vec![-24], ..zeros };
+    assert_eq!(check_forward(&case), [-41]);
 }
 
 #[test]
 fn weights_that_one_instruction_set_packed_run_on_every_other() {
-    let mut rng = Rng::with_seed(47);
-    let [small, large] =
-        [3, 5].map(|size| Case::plain([1, size, size, 9], [20, 3, 3, 9], 1, 1).conv().plan::<i8>());
-    let (input, filter) =
-        (whole(&mut rng, large.input_len(), 128), whole(&mut rng, large.filter_len(), 128));
-    let weights = Weights::new(View::new(&filter, large.filter_shape()), None);
-    let weights = weights.requant(requant(-3, &[-9]));
-    let expected = check_forward(&large, &input, weights);
-    on_each_isa(0, |packer| {
-        let layer = small.pack(packer, weights, vec![0; small.packed_len()]).unwrap();
-        on_each_isa(large.packed_scratch_len(), |cpu| {
-            let mut output = poisoned(large.output_len());
-            let view = ViewMut::new(&mut output, large.output_shape());
-            let input = View::new(&input, large.input_shape());
-            layer.with_plan(&large).unwrap().forward(cpu, input, view).unwrap();
-            assert_same(&output, &expected, (packer.isa(), cpu.isa()));
-        });
-    });
-}
-
-fn requant(input_zero_point: i32, shifts: &[i32]) -> Requant<'_> {
-    Requant { input_zero_point, multipliers: &[1 << 30], shifts, output_zero_point: 0 }
+    let [small, large] = [3, 12].map(|size| plain([1, size, size, 17], [20, 3, 3, 17], 1, 1));
+    let case = whole::<i8, 4>(&mut rng("packed"), &large);
+    let (expected, plan) = (check_forward(&case), large.conv().plan());
+    for (packer, rig) in
+        Rig::each_isa().flat_map(|packer| Rig::each_isa().map(move |rig| (packer, rig)))
+    {
+        let layer = pack(packer, &small.conv().plan(), case.weights());
+        let output = forward_packed(rig, &layer.with_plan(&plan).unwrap(), &case.input);
+        assert_same_bits(&output, &expected, &(packer, rig));
+        let layer =
+            pack(packer, &large.conv().algorithm(Algorithm::Winograd).plan(), case.weights());
+        assert_same_bits(&forward_packed(rig, &layer, &case.input), &expected, &(packer, rig));
+    }
 }

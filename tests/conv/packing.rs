@@ -1,10 +1,12 @@
-//! Packed weights, at run time and at compile time.
+//! Packed weights, at run time and at compile time, and under other plans.
 
-use fastrand::Rng;
-use stridewise::{Affine, Aligned, Cpu, Pass, Quant, View, ViewMut, Weights};
+use stridewise::proptest::{ConvLayer, Values};
+use stridewise::{
+    Affine, Algorithm, Aligned, Conv, ConvElement, Cpu, Layout, Quant, View, ViewMut, Weights,
+};
 
-use crate::draw::{Case, Most, assert_same, cases, on_each_isa, poisoned, whole};
-use crate::kernels::{check_forward, forward, forward_packed};
+use crate::tester::{check_weights, convs, forward, forward_packed, fractions, pack, plain};
+use crate::tools::{Rig, assert_refused, assert_same_bits, for_all, noise, rng};
 
 const ROOM: usize = 1 << 16;
 
@@ -12,32 +14,21 @@ macro_rules! pack_const_is_right {
     ($name:ident, $type:ty, $quantized:literal) => {
         #[test]
         fn $name() {
-            let mut rng = Rng::with_seed(3);
-            let plans = cases::<4>(31, 150, Most { size: 6, window: 3, channels: 20 })
-                .map(|case| case.conv().plan::<$type>());
-            for plan in plans.filter(|plan| plan.packed_len() <= ROOM) {
-                let (filter, bias) =
-                    (whole(&mut rng, plan.filter_len(), 9), whole(&mut rng, plan.bias_len(), 9));
-                let filter_scales = &Vec::from_iter((0..plan.bias_len()).map(|_| 0.1 + rng.f32()));
-                let quant = Quant {
-                    input: Affine::new(0.5, 3),
-                    filter_scales,
-                    output: Affine::new(2.0, -7),
-                };
-                let bias = Some(View::new(&bias, plan.bias_shape()));
-                let weights = Weights::new(View::new(&filter, plan.filter_shape()), bias);
-                let weights = if $quantized { weights.quant(quant) } else { weights };
-
-                let input = whole(&mut rng, plan.input_len(), 9);
-                let (layer, expected) =
-                    (plan.pack_const::<ROOM>(weights), check_forward(&plan, &input, weights));
-                on_each_isa(plan.packed_scratch_len(), |cpu| {
-                    let mut output = poisoned(plan.output_len());
-                    let view = ViewMut::new(&mut output, plan.output_shape());
-                    layer.forward(cpu, View::new(&input, plan.input_shape()), view).unwrap();
-                    assert_same(&output, &expected, plan);
-                });
-            }
+            for_all(150, convs::<4>(6, 3, 20).cases::<$type>(Values::Whole), |case, rng| {
+                let plan = case.layer.conv().plan::<$type>();
+                if plan.packed_len() > ROOM {
+                    return;
+                }
+                let scales = (0..plan.bias_len()).map(|_| (0.1 + rng.f32()) / 256.0);
+                let (input, output) = (Affine::new(0.5, 3), Affine::new(2.0, -7));
+                let quant = Quant { input, filter_scales: &Vec::from_iter(scales), output };
+                let weights = if $quantized { case.weights().quant(quant) } else { case.weights() };
+                let expected = check_weights(&plan, &case.input, weights);
+                let layer = plan.pack_const::<ROOM>(weights);
+                for rig in Rig::all() {
+                    assert_same_bits(&forward_packed(rig, &layer, &case.input), &expected, &rig);
+                }
+            });
         }
     };
 }
@@ -50,23 +41,31 @@ pack_const_is_right!(const_packing_is_right_for_f64, f64, false);
 pack_const_is_right!(const_packing_is_right_for_f16, half::f16, false);
 
 #[test]
+fn const_packing_sums_directly_whatever_the_plan_says() {
+    let layer = plain([1, 24, 24, 8], [16, 3, 3, 8], 1, 1);
+    let (case, rig) = (fractions::<f32, 4>(&mut rng("const"), &layer), Rig::fastest());
+    let packed = layer
+        .conv()
+        .algorithm(Algorithm::Winograd)
+        .plan::<f32>()
+        .pack_const::<ROOM>(case.weights());
+    let expected = forward(rig, &layer.conv().plan(), &case.input, case.weights());
+    assert_same_bits(&forward_packed(rig, &packed, &case.input), &expected, &layer);
+}
+
+#[test]
 fn packing_changes_no_bit_of_a_rounded_result() {
-    let mut rng = Rng::with_seed(5);
-    let plan = Case::plain([1, 6, 6, 300], [20, 3, 3, 300], 1, 1).conv().plan::<f32>();
-    let [input, filter] = [plan.input_len(), plan.filter_len()]
-        .map(|len| Vec::from_iter((0..len).map(|_| rng.f32() - 0.5)));
-    let weights = Weights::new(View::new(&filter, plan.filter_shape()), None);
-    on_each_isa(plan.scratch_len(Pass::Forward), |cpu| {
-        assert_eq!(
-            forward(cpu, &plan, &input, weights),
-            forward_packed(cpu, &plan, &input, weights)
-        );
-    });
+    let layer = plain([1, 6, 6, 300], [20, 3, 3, 300], 1, 1);
+    let (case, plan) = (fractions::<f32, 4>(&mut rng("rounded"), &layer), layer.conv().plan());
+    for rig in Rig::all() {
+        let packed = forward_packed(rig, &pack(rig, &plan, case.weights()), &case.input);
+        assert_same_bits(&packed, &forward(rig, &plan, &case.input, case.weights()), &rig);
+    }
 }
 
 #[test]
 fn a_layer_in_aligned_bytes_may_move() {
-    let plan = Case::plain([1, 2], [1, 2], 1, 0).conv().plan::<f32>();
+    let plan = plain([1, 2], [1, 2], 1, 0).conv().plan::<f32>();
     let mut scratch = vec![0; plan.packed_scratch_len()];
     let cpu = &mut Cpu::new(&mut scratch);
     let weights = Weights::new(View::new(&[2.0, 3.0], [1, 2]), None);
@@ -77,4 +76,50 @@ fn a_layer_in_aligned_bytes_may_move() {
         .forward(cpu, View::new(&[10.0, 1.0], [1, 2]), ViewMut::new(&mut output, [1, 1]))
         .unwrap();
     assert_eq!(output, [23.0]);
+}
+
+#[test]
+fn packed_weights_serve_other_sizes() {
+    fn check<T: ConvElement>() {
+        for_all(150, convs::<4>(12, 4, 24).cases::<T>(Values::Fractions), |case, rng| {
+            let (first, mut layer) = (case.layer.conv().plan::<T>(), ConvLayer::clone(&case.layer));
+            let [layout, ..] = layer.layouts;
+            layer.input_shape[layout.batch()] = rng.usize(..4) * layer.batch_groups;
+            layer.input_shape[layout.spatial(rng.usize(..2)).unwrap()] = rng.usize(1..20);
+            layer.stride[0] = rng.usize(1..4);
+            let (Ok(second), 1..) = (layer.conv().try_plan::<T>(), first.output_len()) else {
+                return;
+            };
+            let input = noise(rng, second.input_len());
+            for rig in Rig::each_isa() {
+                let packed = pack(rig, &first, case.weights());
+                let got = forward_packed(rig, &packed.with_plan(&second).unwrap(), &input);
+                assert_same_bits(&got, &forward(rig, &second, &input, case.weights()), &layer);
+            }
+        });
+    }
+    check::<f32>();
+    check::<i8>();
+}
+
+#[test]
+fn packed_weights_refuse_a_plan_of_another_layout() {
+    let conv = |input, layout, filter| Conv::new(input, layout, filter, Layout::OHWI);
+    let plain = conv([1, 5, 5, 4], Layout::NHWC, [4, 4, 4, 4]);
+    let (plan, filter) = (plain.plan::<f32>(), [0.0; 256]);
+    let weights = Weights::new(View::new(&filter, [4; 4]), None);
+    let layer = plan.pack(&mut Cpu::new(&mut []), weights, vec![0; plan.packed_len()]).unwrap();
+    for other in [
+        conv([1, 4, 5, 5], Layout::NCHW, [4; 4]),
+        conv([1, 5, 5, 8], Layout::NHWC, [4; 4]).groups(2),
+        Conv::new([1, 5, 5, 4], Layout::NHWC, [4; 4], Layout::HWIO),
+        plain.reverse(&[false, true]),
+    ] {
+        let message = "the plan needs its weights packed in another layout";
+        assert_refused(layer.with_plan(&other.plan()), message);
+    }
+    assert_refused(
+        layer.with_plan(&conv([1, 5, 5, 4], Layout::NHWC, [4, 3, 3, 4]).plan()),
+        "expected filter shape to be [4,4,4,4], but got [4,3,3,4]",
+    );
 }

@@ -1,12 +1,10 @@
 //! Integer rounding, and the way there from floats.
 
-use fastrand::Rng;
-use stridewise::{
-    Affine, ConvElement, Quant, QuantBuffers, Quantized, Reference, Requant, View, ViewMut, Weights,
-};
+use stridewise::proptest::{ConvCase, Values};
+use stridewise::{Affine, ConvElement, Quant, QuantBuffers, Quantized, View, ViewMut, Weights};
 
-use crate::draw::{Case, Most, cases};
-use crate::kernels::{check_forward, forward};
+use crate::tester::{check_forward, check_weights, convs, plain};
+use crate::tools::{for_all, rng};
 
 /// The outputs of a layer whose sums are `sums`, on every instruction set.
 fn rescaled<T: ConvElement<Filter = i8>>(
@@ -14,14 +12,9 @@ fn rescaled<T: ConvElement<Filter = i8>>(
     multipliers: &[i32],
     shifts: &[i32],
 ) -> Vec<T> {
-    let plan = Case::plain([1, 1], [sums.len(), 1], 1, 0).conv().plan::<T>();
-    let filter = vec![0; sums.len()];
-    let weights = Weights::new(
-        View::new(&filter, plan.filter_shape()),
-        Some(View::new(sums, plan.bias_shape())),
-    );
-    let requant = Requant { input_zero_point: 0, multipliers, shifts, output_zero_point: 0 };
-    check_forward(&plan, &[T::default()], weights.requant(requant))
+    let zeros = ConvCase::zeros(plain([1; 4], [sums.len(), 1, 1, 1], 1, 0));
+    let (bias, multipliers, shifts) = (sums.to_vec(), multipliers.to_vec(), shifts.to_vec());
+    check_forward(&ConvCase { bias, multipliers, shifts, ..zeros })
 }
 
 #[test]
@@ -42,7 +35,7 @@ fn extreme_sums_and_shifts_saturate() {
         [32767, -32768, 512]
     );
 
-    let mut rng = Rng::with_seed(1);
+    let mut rng = rng("rescale");
     let multipliers =
         Vec::from_iter((0..20_000).map(|_| rng.i32(0..) >> rng.choice([0, 0, 9, 15, 30]).unwrap()));
     let shifts = Vec::from_iter((0..20_000).map(|_| rng.i32(-31..=31)));
@@ -54,13 +47,13 @@ fn extreme_sums_and_shifts_saturate() {
 
 #[test]
 fn scales_at_the_edges_of_the_multiplier() {
-    let plan = Case::plain([1, 1], [1, 1], 1, 0).conv().plan::<i8>();
+    let plan = plain([1, 1], [1, 1], 1, 0).conv().plan::<i8>();
     let output = |sum: i32, input: f32, filter: f32| {
         let (bias, filter_scales) = ([sum], &[filter]);
         let quant =
             Quant { input: Affine::new(input, 0), filter_scales, output: Affine::new(1.0, 0) };
         let weights = Weights::new(View::new(&[0], [1, 1]), Some(View::new(&bias, [1])));
-        check_forward(&plan, &[0], weights.quant(quant))[0]
+        check_weights(&plan, &[0], weights.quant(quant))[0]
     };
     // This product is so near 1 that its multiplier rounds up to 2^31.
     assert_eq!(output(100, 1.0 + f32::EPSILON, 1.0 - f32::EPSILON), 100);
@@ -71,17 +64,15 @@ fn scales_at_the_edges_of_the_multiplier() {
 
 #[test]
 fn the_largest_sum_that_fits_is_right() {
-    let plan = Case::plain([1, 65_793], [1, 65_793], 1, 0).conv().plan::<i8>();
-    let filter = vec![-128; 65_793];
-    let requant = Requant {
-        input_zero_point: 127,
-        multipliers: &[1 << 30],
-        shifts: &[-24],
-        output_zero_point: 0,
+    let case = ConvCase::<i8, 2> {
+        input: vec![-128; 65_793],
+        filter: vec![-128; 65_793],
+        bias: vec![127],
+        zero_points: [127, 0],
+        shifts: vec![-24],
+        ..ConvCase::zeros(plain([1, 65_793], [1, 65_793], 1, 0))
     };
-    let weights =
-        Weights::new(View::new(&filter, plan.filter_shape()), Some(View::new(&[127], [1])));
-    assert_eq!(check_forward(&plan, &filter, weights.requant(requant)), [64]);
+    assert_eq!(check_forward(&case), [64]);
 }
 
 #[test]
@@ -104,34 +95,28 @@ fn a_range_always_holds_zero() {
 }
 
 fn quantized_layers_follow_the_floats<T: ConvElement<Filter = i8> + Quantized>() {
-    let mut rng = Rng::with_seed(2);
-    for (index, case) in cases::<4>(37, 60, Most { size: 6, window: 3, channels: 9 }).enumerate() {
-        let (real, plan) = (case.conv().plan::<f32>(), case.conv().plan::<T>());
-        let mut reals =
-            |len, most: f32| Vec::from_iter((0..len).map(|_| (rng.f32() * 2.0 - 1.0) * most));
+    for_all(60, convs::<4>(6, 3, 9).cases::<f32>(Values::Fractions), |case, rng| {
+        let mut case = ConvCase { clamp: Some([-2.0, f32::INFINITY]), ..case.clone() };
         // Some filters are all but zero, so that only the bias is left.
-        let filter = reals(plan.filter_len(), if index % 4 == 0 { 1e-12 } else { 1.0 });
-        let (input, bias) = (reals(plan.input_len(), 1.0), reals(plan.bias_len(), 3.0));
-        let trained = Weights::new(
-            View::new(&filter, plan.filter_shape()),
-            Some(View::new(&bias, plan.bias_shape())),
-        );
-        let trained = trained.clamp(-2.0, f32::INFINITY);
-        let expected = forward(&mut Reference, &real, &input, trained);
+        let size = if rng.u8(..4) == 0 { 1e-12 } else { 1.0 };
+        case.filter.iter_mut().for_each(|weight| *weight *= size);
+        case.bias.iter_mut().for_each(|bias| *bias *= 3.0);
+        let (plan, expected) = (case.layer.conv().plan::<T>(), case.output().unwrap().values);
 
         let largest = expected.iter().fold(2.0, |largest, value| value.max(largest));
         let [from, to] = [1.0, largest].map(|most| Affine::from_range::<T>(-most, most).unwrap());
-        let (filter, bias) =
-            (&mut vec![0; filter.len()], &mut vec![Default::default(); bias.len()]);
-        let filter_scales = &mut vec![0.0; plan.bias_len()];
-        let weights =
-            plan.quantize(trained, from, to, QuantBuffers { filter, bias, filter_scales }).unwrap();
-        let input = Vec::from_iter(input.iter().map(|&real| from.integer::<T>(real)));
-        for (got, expected) in check_forward(&plan, &input, weights).into_iter().zip(expected) {
+        let into = QuantBuffers {
+            filter: &mut vec![0; plan.filter_len()],
+            bias: &mut vec![Default::default(); plan.bias_len()],
+            filter_scales: &mut vec![0.0; plan.bias_len()],
+        };
+        let weights = plan.quantize(case.weights(), from, to, into).unwrap();
+        let input = Vec::from_iter(case.input.iter().map(|&real| from.integer::<T>(real)));
+        for (got, expected) in check_weights(&plan, &input, weights).into_iter().zip(expected) {
             let got = (got.into() - to.zero_point) as f32 * to.scale;
-            assert!((got - expected).abs() < 0.02 * largest, "{got} is not {expected} in {case:?}");
+            assert!((got - expected).abs() < 0.02 * largest, "{got} is not {expected}");
         }
-    }
+    });
 }
 
 #[test]

@@ -1,6 +1,14 @@
 //! Max and average pooling, through the public API.
 
-mod random;
+#[path = "../tools/mod.rs"]
+mod tools;
+
+mod extremes;
+mod kernels;
+mod laws;
 mod refusals;
+mod rows;
 mod rules;
 mod tester;
+#[cfg(feature = "std")]
+mod threads;

@@ -1,52 +1,57 @@
 //! Each refusal has its full message, and leaves the output untouched.
 
+use stridewise::proptest::PoolLayer;
 use stridewise::{
     AvgPool, Backend, Cpu, Error, MaxPool, MaxPoolPlan, Padding, Reference, View, ViewMut,
 };
 
-use crate::tester::{Case, poison};
+use crate::tester::same;
+use crate::tools::poisoned;
 
 #[track_caller]
-fn assert_unplanned<const R: usize>(case: Case<R>, message: &str) {
-    assert_eq!(case.max::<f32>().unwrap_err().to_string(), message);
-    assert_eq!(case.avg::<f32>().unwrap_err().to_string(), message);
+fn assert_unplanned<const R: usize>(layer: PoolLayer<R>, message: &str) {
+    assert_eq!(layer.max_pool().try_plan::<f32>().unwrap_err().to_string(), message);
+    assert_eq!(layer.avg_pool().try_plan::<f32>().unwrap_err().to_string(), message);
 }
 
 #[test]
 fn bad_windows_are_not_planned() {
-    let case = Case::new([4, 4], [2, 2], [1, 1]);
-    assert_unplanned(Case { window: [2, 0], ..case }, "window must not be 0 on axis 1");
-    assert_unplanned(Case { stride: [0, 1], ..case }, "stride must not be 0 on axis 0");
-    assert_unplanned(Case { dilation: [1, 0], ..case }, "dilation must not be 0 on axis 1");
+    let layer = PoolLayer::new([4, 4], [2, 2], [1, 1]);
+    assert_unplanned(PoolLayer { window: [2, 0], ..layer }, "window must not be 0 on axis 1");
+    assert_unplanned(PoolLayer { stride: [0, 1], ..layer }, "stride must not be 0 on axis 0");
+    assert_unplanned(PoolLayer { dilation: [1, 0], ..layer }, "dilation must not be 0 on axis 1");
     assert_unplanned(
-        Case { window: [2, 6], ..case },
+        PoolLayer { window: [2, 6], ..layer },
         "the output size is negative on axis 1 (input size 4, window reach 6, stride 1)",
     );
     for pair in [[-1, 0], [0, -1]] {
         let message = "padding must not be negative on axis 1";
-        assert_unplanned(Case { explicit: [[0, 0], pair], ..case }, message);
+        assert_unplanned(PoolLayer { padding: [[0, 0], pair], ..layer }, message);
     }
 }
 
 #[test]
 fn windows_of_nothing_but_padding_are_not_planned() {
-    let case = Case::new([4, 4], [2, 2], [1, 1]);
+    let layer = PoolLayer::new([4, 4], [2, 2], [1, 1]);
     let message = "a window holds no input element on axis 1";
-    assert_unplanned(Case { explicit: [[0, 0], [2, 0]], ..case }, message);
-    assert_unplanned(Case { explicit: [[0, 0], [0, 2]], ..case }, message);
-    assert_unplanned(Case { input: [4, 0], explicit: [[0, 0], [1, 1]], ..case }, message);
-    assert_unplanned(Case { dilation: [1, 5], explicit: [[0, 0], [2, 2]], ..case }, message);
+    assert_unplanned(PoolLayer { padding: [[0, 0], [2, 0]], ..layer }, message);
+    assert_unplanned(PoolLayer { padding: [[0, 0], [0, 2]], ..layer }, message);
+    assert_unplanned(
+        PoolLayer { input_shape: [4, 0], padding: [[0, 0], [1, 1]], ..layer },
+        message,
+    );
+    assert_unplanned(PoolLayer { dilation: [1, 5], padding: [[0, 0], [2, 2]], ..layer }, message);
 }
 
 #[test]
 fn sizes_too_large_for_the_target_are_not_planned() {
-    let (case, large) = (Case::new([4, 4], [2, 2], [1, 1]), 1 << (usize::BITS / 2));
+    let (layer, large) = (PoolLayer::new([4, 4], [2, 2], [1, 1]), 1 << (usize::BITS / 2));
     let message = |arg| format!("the size of the {arg} is too large for this target");
-    assert_unplanned(Case { input: [large; 2], ..case }, &message("input"));
-    assert_unplanned(Case { dilation: [usize::MAX; 2], ..case }, &message("window"));
-    assert_unplanned(Case { explicit: [[isize::MAX; 2]; 2], ..case }, &message("padding"));
-    let explicit = [[large as isize - 1; 2]; 2];
-    assert_unplanned(Case { window: [large; 2], explicit, ..case }, &message("output"));
+    assert_unplanned(PoolLayer { input_shape: [large; 2], ..layer }, &message("input"));
+    assert_unplanned(PoolLayer { dilation: [usize::MAX; 2], ..layer }, &message("window"));
+    assert_unplanned(PoolLayer { padding: [[isize::MAX; 2]; 2], ..layer }, &message("padding"));
+    let padding = [[large as isize - 1; 2]; 2];
+    assert_unplanned(PoolLayer { window: [large; 2], padding, ..layer }, &message("output"));
 }
 
 #[test]
@@ -64,14 +69,18 @@ fn options_need_an_entry_for_every_axis() {
 
 #[test]
 fn an_argmax_covers_every_pooled_axis() {
-    let error = |case, argmax_from_axis| {
-        Case { argmax_from_axis, ..case }.max::<f32>().unwrap_err().to_string()
+    let error = |layer, argmax_from_axis| {
+        PoolLayer { argmax_from_axis, ..layer }
+            .max_pool()
+            .try_plan::<f32>()
+            .unwrap_err()
+            .to_string()
     };
     let omitted = "argmax_from_axis leaves out the pooling on axis 1";
-    assert_eq!(error(Case::new([4; 3], [1, 3, 3], [1; 3]).same(), 2), omitted);
-    assert_eq!(error(Case::new([4; 3], [1, 1, 3], [1, 2, 1]), 2), omitted);
+    assert_eq!(error(same(PoolLayer::new([4; 3], [1, 3, 3], [1; 3])), 2), omitted);
+    assert_eq!(error(PoolLayer::new([4; 3], [1, 1, 3], [1, 2, 1]), 2), omitted);
     assert_eq!(
-        error(Case::new([4; 3], [1; 3], [1; 3]), 3),
+        error(PoolLayer::new([4; 3], [1; 3], [1; 3]), 3),
         "expected argmax_from_axis to be below the rank 3, but got 3"
     );
 }
@@ -111,12 +120,12 @@ const PASSES: [(&str, &[&str]); 8] = [
 /// Runs a pass on tensors whose shape and length `describe` gives by name, expecting a refusal.
 fn refusal<const R: usize>(
     b: &mut impl Backend<f32>,
-    case: &Case<R>,
+    layer: &PoolLayer<R>,
     (pass, args): (&str, &[&str]),
     describe: impl Fn(&str) -> ([usize; R], usize),
 ) -> Error {
-    let (max, avg) = (case.max::<f32>().unwrap(), case.avg::<f32>().unwrap());
-    let (zeros, mut floats, mut indices) = ([0.0; 256], poison(256), poison::<i64>(256));
+    let (max, avg) = (layer.max_pool().plan::<f32>(), layer.avg_pool().plan::<f32>());
+    let (zeros, mut floats, mut indices) = ([0.0; 256], poisoned(256), poisoned::<i64>(256));
     let read = |arg: usize| View::new(&zeros[..describe(args[arg]).1], describe(args[arg]).0);
     let (shape, len) = describe(args.iter().rfind(|&&arg| arg != "argmax").unwrap());
     let out = ViewMut::new(&mut floats[..len], shape);
@@ -133,14 +142,14 @@ fn refusal<const R: usize>(
         "avg" => avg.forward(b, read(0), out),
         _ => avg.grad_input(b, read(0), out),
     };
-    assert_eq!((floats, indices), (poison(256), poison(256)), "{pass} wrote something");
+    assert_eq!((floats, indices), (poisoned(256), poisoned(256)), "{pass} wrote something");
     result.unwrap_err()
 }
 
 /// Spoils each argument of each pass in turn: by its shape alone, then by its length alone.
-fn assert_every_argument_is_checked<const R: usize>(case: Case<R>, output: [usize; R]) {
+fn assert_every_argument_is_checked<const R: usize>(layer: PoolLayer<R>, output: [usize; R]) {
     let right = |arg: &str| {
-        let shape = if arg.ends_with("input") { case.input } else { output };
+        let shape = if arg.ends_with("input") { layer.input_shape } else { output };
         (shape, shape.iter().product::<usize>())
     };
     let text = |shape: [usize; R]| format!("{shape:?}").replace(' ', "");
@@ -163,8 +172,8 @@ fn assert_every_argument_is_checked<const R: usize>(case: Case<R>, output: [usiz
             ] {
                 let describe = |name: &str| if name == arg { wrong } else { right(name) };
                 let cpu = &mut Cpu::new(&mut []);
-                assert_eq!(refusal(cpu, &case, pass, describe).to_string(), message);
-                assert_eq!(refusal(&mut Reference, &case, pass, describe).to_string(), message);
+                assert_eq!(refusal(cpu, &layer, pass, describe).to_string(), message);
+                assert_eq!(refusal(&mut Reference, &layer, pass, describe).to_string(), message);
             }
         }
     }
@@ -173,23 +182,23 @@ fn assert_every_argument_is_checked<const R: usize>(case: Case<R>, output: [usiz
 #[test]
 fn every_argument_is_checked_in_2d() {
     assert_every_argument_is_checked(
-        Case::new([1, 4, 6, 2], [1, 2, 2, 1], [1, 2, 2, 1]),
+        PoolLayer::new([1, 4, 6, 2], [1, 2, 2, 1], [1, 2, 2, 1]),
         [1, 2, 3, 2],
     );
 }
 
 #[test]
 fn every_argument_is_checked_in_3d() {
-    let case = Case::new([1, 2, 4, 6, 2], [1, 2, 2, 2, 1], [1, 2, 2, 2, 1]);
-    assert_every_argument_is_checked(case, [1, 1, 2, 3, 2]);
+    let layer = PoolLayer::new([1, 2, 4, 6, 2], [1, 2, 2, 2, 1], [1, 2, 2, 2, 1]);
+    assert_every_argument_is_checked(layer, [1, 1, 2, 3, 2]);
 }
 
 #[test]
 fn a_wrong_orig_output_gives_both_shapes() {
-    let case = Case::new([1; 4], [1; 4], [1; 4]);
+    let layer = PoolLayer::new([1; 4], [1; 4], [1; 4]);
     let describe = |arg: &str| if arg == "orig_output" { ([1, 1, 1, 2], 2) } else { ([1; 4], 1) };
     assert_eq!(
-        refusal(&mut Cpu::new(&mut []), &case, PASSES[2], describe).to_string(),
+        refusal(&mut Cpu::new(&mut []), &layer, PASSES[2], describe).to_string(),
         "expected orig_output shape to be [1,1,1,1], but got [1,1,1,2]"
     );
 }
@@ -197,7 +206,7 @@ fn a_wrong_orig_output_gives_both_shapes() {
 #[test]
 fn an_argmax_value_outside_the_input_is_refused() {
     fn check(b: &mut impl Backend<f32>, plan: MaxPoolPlan<f32, 2>, value: i64, len: usize) {
-        let (argmax, mut floats) = ([0, 1, value, 99], poison(8));
+        let (argmax, mut floats) = ([0, 1, value, 99], poisoned(8));
         let (argmax, i, o) = (View::new(&argmax[..], [2, 2]), [2, 4], [2, 2]);
         let errors = [
             plan.grad_input_argmax(
@@ -216,7 +225,7 @@ fn an_argmax_value_outside_the_input_is_refused() {
         for error in errors.map(Result::unwrap_err) {
             assert_eq!(error.to_string(), format!("argmax value {value} is outside 0..{len}"));
         }
-        assert_eq!(floats, poison(8));
+        assert_eq!(floats, poisoned(8));
     }
     for (from, value, len) in [(0, 8, 8), (0, -1, 8), (0, 1 << 32, 8), (0, i64::MIN, 8), (1, 4, 4)]
     {

@@ -1,8 +1,9 @@
 //! Values that follow from the rules, on the reference and on every instruction set.
 
+use stridewise::proptest::PoolLayer;
 use stridewise::{Cpu, Error, Isa, PoolElement, Reference, View, ViewMut};
 
-use crate::tester::{Case, poison};
+use crate::tools::{for_all, poisoned};
 
 /// Evaluates `$body` with each back end.
 macro_rules! on_each_backend {
@@ -17,12 +18,12 @@ macro_rules! on_each_backend {
 }
 
 #[track_caller]
-fn assert_means<T: PoolElement, const R: usize>(case: Case<R>, input: &[T], expected: &[T]) {
-    let plan = case.avg::<T>().unwrap();
+fn assert_means<T: PoolElement, const R: usize>(layer: PoolLayer<R>, input: &[T], expected: &[T]) {
+    let plan = layer.avg_pool().plan::<T>();
     on_each_backend!(|backend| {
-        let mut output = poison(expected.len());
+        let mut output = poisoned(expected.len());
         let out = ViewMut::new(&mut output, plan.output_shape());
-        plan.forward(backend, View::new(input, case.input), out).unwrap();
+        plan.forward(backend, View::new(input, layer.input_shape), out).unwrap();
         assert_eq!(output, expected);
     });
 }
@@ -31,10 +32,10 @@ fn assert_means<T: PoolElement, const R: usize>(case: Case<R>, input: &[T], expe
 #[track_caller]
 fn assert_winner(window: [f32; 4], winner: usize) {
     for channels in [1, 3, 8, 40] {
-        let plan = Case::new([2, 2, channels], [2, 2, 1], [1; 3]).max::<f32>().unwrap();
+        let plan = PoolLayer::new([2, 2, channels], [2, 2, 1], [1; 3]).max_pool().plan::<f32>();
         let input: Vec<_> = window.iter().flat_map(|&value| vec![value; channels]).collect();
         on_each_backend!(|backend| {
-            let (mut output, mut argmax) = (poison::<f32>(channels), poison::<u32>(channels));
+            let (mut output, mut argmax) = (poisoned::<f32>(channels), poisoned::<u32>(channels));
             let (x, shape) = (View::new(&input, plan.input_shape()), plan.output_shape());
             let (y, indices) = (ViewMut::new(&mut output, shape), ViewMut::new(&mut argmax, shape));
             plan.forward_argmax(backend, x, y, indices).unwrap();
@@ -68,14 +69,14 @@ fn the_first_nan_wins_and_keeps_its_payload() {
 
 #[test]
 fn zeros_and_nans_win_in_row_major_order_in_a_separable_window() {
-    let plan = Case::new([3, 4, 64], [3, 3, 1], [1; 3]).max::<f32>().unwrap();
+    let plan = PoolLayer::new([3, 4, 64], [3, 3, 1], [1; 3]).max_pool().plan::<f32>();
     for (first, second) in [(0.0, -0.0), (-0.0, 0.0), (f32::NAN, -f32::NAN)] {
         // The second lies in an earlier column.
         let mut input = [[[-1.0; 64]; 4]; 3];
         (input[0][2], input[1][1]) = ([first; 64], [second; 64]);
         let input = View::new(input.as_flattened().as_flattened(), plan.input_shape());
         on_each_backend!(|backend| {
-            let mut output = poison::<f32>(128);
+            let mut output = poisoned::<f32>(128);
             plan.forward(backend, input, ViewMut::new(&mut output, plan.output_shape())).unwrap();
             assert!(output.iter().all(|value| value.to_bits() == first.to_bits()));
         });
@@ -84,7 +85,8 @@ fn zeros_and_nans_win_in_row_major_order_in_a_separable_window() {
 
 #[test]
 fn padding_never_wins() {
-    let plan = Case { explicit: [[1, 1]], ..Case::new([2], [2], [1]) }.max::<i8>().unwrap();
+    let plan =
+        PoolLayer { padding: [[1, 1]], ..PoolLayer::new([2], [2], [1]) }.max_pool().plan::<i8>();
     on_each_backend!(|backend| {
         let (mut output, mut argmax) = ([0; 3], [9_u32; 3]);
         let (y, indices) = (ViewMut::new(&mut output[..], [3]), ViewMut::new(&mut argmax[..], [3]));
@@ -95,16 +97,16 @@ fn padding_never_wins() {
 
 #[test]
 fn counted_padding_leaves_out_the_overhang_of_ceil_mode() {
-    let case = Case { explicit: [[1, 1]], ceil: true, ..Case::new([4], [3], [2]) };
+    let layer = PoolLayer { padding: [[1, 1]], ceil: true, ..PoolLayer::new([4], [3], [2]) };
     let input = [6.0_f32, 12.0, 18.0, 24.0];
-    assert_means(case, &input, &[9.0, 18.0, 24.0]);
-    assert_means(Case { count_padding: true, ..case }, &input, &[6.0, 18.0, 12.0]);
+    assert_means(layer, &input, &[9.0, 18.0, 24.0]);
+    assert_means(PoolLayer { count_padding: true, ..layer }, &input, &[6.0, 18.0, 12.0]);
 }
 
 #[test]
 fn integer_means_round_halves_away_from_zero() {
     assert_means::<i8, 1>(
-        Case::new([8], [2], [2]),
+        PoolLayer::new([8], [2], [2]),
         &[1, 2, -1, -2, 0, -1, 127, 126],
         &[2, -2, -1, 127],
     );
@@ -121,7 +123,7 @@ fn integer_means_are_exact_next_to_the_extremes() {
             let input: Vec<_> = (0..len).flat_map(row).collect();
             let means = moved.map(|moved| end + step * moved as f64 / len as f64);
             let expected = means.map(|mean| T::from_f64(mean.round()));
-            assert_means(Case::new([len, 3], [len, 1], [1; 2]), &input, &expected);
+            assert_means(PoolLayer::new([len, 3], [len, 1], [1; 2]), &input, &expected);
         }
     }
     (2..40).for_each(check::<i16>);
@@ -133,7 +135,7 @@ fn integer_means_are_exact_next_to_the_extremes() {
 fn integer_sums_do_not_overflow() {
     fn extremes<T: PoolElement>(len: usize) {
         let input = [T::LOWEST, T::HIGHEST].repeat(len);
-        assert_means(Case::new([len, 2], [len, 1], [1; 2]), &input, &[T::LOWEST, T::HIGHEST]);
+        assert_means(PoolLayer::new([len, 2], [len, 1], [1; 2]), &input, &[T::LOWEST, T::HIGHEST]);
     }
     extremes::<i32>(3);
     // On either side of the longest window that is summed in 32 bits, and far past it.
@@ -145,12 +147,12 @@ fn integer_sums_do_not_overflow() {
 fn halves_are_summed_in_f32() {
     // Adding 1 to 256 changes nothing in a `bf16`.
     let [zero, one, total] = [0.0, 1.0, 1536.0].map(half::bf16::from_f32);
-    assert_means(Case::new([1536], [1536], [1]), &[one; 1536], &[one]);
+    assert_means(PoolLayer::new([1536], [1536], [1]), &[one; 1536], &[one]);
 
-    let plan = Case::new([1536], [1], [1]).max().unwrap();
+    let plan = PoolLayer::new([1536], [1], [1]).max_pool().plan();
     on_each_backend!(|backend| {
         let (argmax, ones) = (View::new(&[5_u32; 1536][..], [1536]), [one; 1536]);
-        let mut grad = poison(1536);
+        let mut grad = poisoned(1536);
         let out = ViewMut::new(&mut grad, [1536]);
         plan.grad_input_argmax(backend, argmax, View::new(&ones, [1536]), out).unwrap();
         assert!(grad.iter().enumerate().all(|(at, &g)| g == if at == 5 { total } else { zero }));
@@ -159,15 +161,14 @@ fn halves_are_summed_in_f32() {
 
 #[test]
 fn a_window_is_empty_exactly_when_every_tap_misses_the_input() {
-    let rng = &mut fastrand::Rng::with_seed(1);
-    for _ in 0..100_000 {
-        let [n, k, s, d] = [6, 6, 14, 14].map(|most| rng.isize(1..=most));
+    let sizes = (1..=6_isize, 1..=6_isize, 1..=14_isize, 1..=14_isize);
+    for_all(100_000, sizes, |&(n, k, s, d), rng| {
         let [before, after] = [(); 2].map(|()| rng.isize(0..=(k - 1) * d + 1));
         let starts = (-before..n + after - (k - 1) * d).step_by(s as usize);
         let misses = |start| (0..k).all(|tap| !(0..n).contains(&(start + tap * d)));
-        let mut case = Case::new([n as usize], [k as usize], [s as usize]);
-        (case.dilation, case.explicit) = ([d as usize], [[before, after]]);
-        let refused = case.max::<f32>() == Err(Error::EmptyWindow { axis: 0 });
-        assert_eq!(refused, starts.into_iter().any(misses), "{case:?}");
-    }
+        let mut layer = PoolLayer::new([n as usize], [k as usize], [s as usize]);
+        (layer.dilation, layer.padding) = ([d as usize], [[before, after]]);
+        let refused = layer.max_pool().try_plan::<f32>() == Err(Error::EmptyWindow { axis: 0 });
+        assert_eq!(refused, starts.into_iter().any(misses), "{layer:?}");
+    });
 }

@@ -1,5 +1,4 @@
 //! The 16-bit floats widen and narrow to the same bits as in the `half` crate.
-#![cfg(feature = "half")]
 
 use half::{bf16, f16};
 use stridewise::Float;

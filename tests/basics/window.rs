@@ -2,9 +2,13 @@
 
 use std::ops::Range;
 
+use proptest::array::{uniform2, uniform5};
+use proptest::prelude::{Strategy, any};
 use stridewise::error::{Arg, Sizes};
 use stridewise::window::{Axis, Padding, Window};
 use stridewise::{Cpu, Error, View, ViewMut, axpby};
+
+use crate::tools::{any_size, for_all, scaled};
 
 /// The documented limit on a span, a reach, an amount of padding and the padded size.
 const LIMIT: i128 = isize::MAX as i128 / 4;
@@ -184,26 +188,19 @@ fn small_axes_follow_the_formulas() {
 
 #[test]
 fn extreme_axes_follow_the_formulas_or_are_refused() {
-    let (rng, limit) = (&mut fastrand::Rng::with_seed(1), LIMIT as usize);
-    let half = isize::MAX as usize;
-    let large =
-        [limit / 2, limit - 1, limit, limit + 1, 2 * limit, 3 * limit, half, half + 1, usize::MAX];
-    let mut size = |least: usize| match rng.u8(..8) {
-        0..4 => rng.usize(least..4),
-        4 => rng.usize(1..=limit),
-        5 => limit - rng.usize(..3),
-        _ => rng.choice(large).unwrap(),
-    };
+    let size =
+        || any_size().boxed().prop_union(any_size().boxed()).or((1..=LIMIT as usize).boxed());
+    let amount = (size(), any::<bool>())
+        .prop_map(|(size, crop)| (size as isize).wrapping_mul(if crop { -1 } else { 1 }));
+    let options = (uniform5(size()), uniform2(amount), 0..12_usize, any::<bool>(), size());
     let mut accepted = 0;
-    for round in 0..100_000 {
-        let sizes = [size(0), size(1), size(1), size(1), size(1)];
-        let pair = [[1, 2]
-            .map(|bit| (size(0) as isize).wrapping_mul(if round & bit == 0 { 1 } else { -1 }))];
-        let padding = NAMED.get(round / 8 % 12).copied().unwrap_or(Padding::Explicit(&pair));
-        accepted +=
-            usize::from(check(sizes, padding, round & 4 == 0, 3, &[0, 1, size(0), usize::MAX]));
-    }
-    assert!(accepted > 5_000, "only {accepted} axes were accepted");
+    for_all(100_000, options, |&(mut sizes, pair, name, ceil, window), _| {
+        sizes[1..].iter_mut().for_each(|size| *size = (*size).max(1));
+        let pair = [pair];
+        let padding = NAMED.get(name).copied().unwrap_or(Padding::Explicit(&pair));
+        accepted += usize::from(check(sizes, padding, ceil, 3, &[0, 1, window, usize::MAX]));
+    });
+    assert!(accepted > scaled(5_000), "only {accepted} axes were accepted");
 }
 
 /// The triples `(input, tap, output)` that a convolution along `axis` multiplies, in order.

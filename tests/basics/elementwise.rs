@@ -1,8 +1,9 @@
 //! `clamp_grad` and `axpby`: values, refusals, and the tuned back end against the reference.
 
 use Step::{Axpby, ClampGrad};
-use fastrand::Rng;
-use stridewise::{Backend, Cpu, Error, Float, Isa, Reference, View, ViewMut, axpby, clamp_grad};
+use stridewise::{Backend, Cpu, Error, Float, Reference, View, ViewMut, axpby, clamp_grad};
+
+use crate::tools::{Rig, noise, rng};
 
 const NAN: f32 = f32::NAN;
 const INF: f32 = f32::INFINITY;
@@ -26,18 +27,19 @@ impl<T: Float> Step<T> {
         }
     }
 
-    fn on(self, backend: &mut impl Backend<T>, x: &[T], y: &[T]) -> Vec<T> {
-        let (shape, mut result) = ([1, x.len()], y.to_vec());
-        self.call(backend, View::new(x, shape), ViewMut::new(&mut result, shape)).unwrap();
-        result
+    fn on(self, rig: Rig, x: &[T], y: &[T]) -> Vec<T> {
+        let (shape, x, mut y) = ([1, x.len()], rig.place(x), rig.place(y));
+        rig.call(0, |cpu| self.call(cpu, View::new(&x, shape), ViewMut::new(&mut y, shape)));
+        y.to_vec()
     }
 
     /// The result that every back end agrees on, as text so that NaN compares.
     fn agreed(self, x: &[T], y: &[T]) -> String {
-        let expected = format!("{:?}", self.on(&mut Reference, x, y));
-        for isa in Isa::available() {
-            let result = self.on(&mut Cpu::new(&mut []).limit_isa(isa), x, y);
-            assert_eq!(format!("{result:?}"), expected, "{self:?} on {isa}");
+        let (shape, mut result) = ([1, x.len()], y.to_vec());
+        self.call(&mut Reference, View::new(x, shape), ViewMut::new(&mut result, shape)).unwrap();
+        let expected = format!("{result:?}");
+        for rig in Rig::all() {
+            assert_eq!(format!("{:?}", self.on(rig, x, y)), expected, "{self:?} on {rig:?}");
         }
         expected
     }
@@ -71,17 +73,16 @@ fn a_factor_of_0_hides_y_but_not_x() {
 
 #[test]
 fn axpby_rounds_each_product_on_every_instruction_set() {
-    let rng = &mut Rng::with_seed(1);
-    let [x, y] = [(); 2].map(|()| (0..100).map(|_| rng.f32()).collect::<Vec<_>>());
+    let rng = &mut rng(1);
+    let [x, y] = [(); 2].map(|()| noise::<f32>(rng, 100));
     let expected: Vec<f32> = x.iter().zip(&y).map(|(x, y)| 0.3 * x + 0.7 * y).collect();
-    for isa in Isa::available() {
-        let cpu = &mut Cpu::new(&mut []).limit_isa(isa);
-        assert_eq!(Axpby { a: 0.3, b: 0.7 }.on(cpu, &x, &y), expected, "{isa}");
+    for rig in Rig::all() {
+        assert_eq!(Axpby { a: 0.3, b: 0.7 }.on(rig, &x, &y), expected, "{rig:?}");
     }
 }
 
 fn check_every_length<T: Float>() {
-    let (rng, of) = (&mut Rng::with_seed(2), T::from_f64);
+    let (rng, of) = (&mut rng(2), T::from_f64);
     for len in 0..140 {
         let [x, y] = [(); 2].map(|()| (0..len).map(|_| of(rng.i8(..).into())).collect::<Vec<_>>());
         ClampGrad { low: of(-20.0), high: of(50.0) }.agreed(&x, &y);
@@ -154,4 +155,18 @@ fn bounds_that_are_nan_or_out_of_order_are_refused() {
             "the clamp's lower bound must be at most its upper bound"
         );
     }
+}
+
+#[cfg(feature = "std")]
+#[test]
+fn threads_give_the_same_bits() {
+    use crate::tools::threads::{Tally, compare};
+
+    let (mut tally, shape) = (Tally::default(), [1, 1_000_003]);
+    let values = noise::<f32>(&mut rng(3), shape[1]);
+    let x = View::new(&values, shape);
+    compare!(tally, "sum", shape, |backend, y| axpby(backend, 0.3, x, 0.7, y));
+    compare!(tally, "copy", shape, |backend, y| axpby(backend, 0.3, x, 0.0, y));
+    compare!(tally, "clamp", shape, |backend, grad| clamp_grad(backend, x, 0.0, 0.6, grad));
+    tally.assert_all_split();
 }

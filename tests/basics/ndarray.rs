@@ -1,5 +1,4 @@
 //! Conversions to and from the views of `ndarray`.
-#![cfg(feature = "ndarray")]
 
 use ndarray::{
     Array, Array3, ArrayD, ArrayView0, ArrayView2, ArrayView3, ArrayViewD, ArrayViewMut3, Axis, s,
