@@ -86,7 +86,8 @@ impl Trainer {
     fn scores(&mut self, image: &Image) -> Result<[f32; CLASSES], Error> {
         let mut scores = [0.0; CLASSES];
         self.gpu.write(&image.map(centred), &mut self.workspace.values.image)?;
-        self.gpu.replay(&self.forward)?;
+        // SAFETY: `self` owns the back end and every buffer that the graph was recorded with.
+        unsafe { self.gpu.replay(&self.forward) }?;
         self.gpu.read(&self.workspace.values.scores, &mut scores)?;
         Ok(scores)
     }
@@ -96,7 +97,8 @@ impl Trainer {
         let scores = self.scores(&digit.image)?;
         let grad = cross_entropy_grad(&scores, digit.label).map(|grad| rate * grad);
         self.gpu.write(&grad, &mut self.workspace.grads.scores)?;
-        self.gpu.replay(&self.backward)?;
+        // SAFETY: as in `scores`.
+        unsafe { self.gpu.replay(&self.backward) }?;
         Ok(highest(&scores))
     }
 }

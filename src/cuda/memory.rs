@@ -205,6 +205,9 @@ impl<T> Buffer for DeviceSliceMut<'_, T> {
 }
 
 /// cudarc's buffer, on the stream that allocated it.
+///
+/// Work on the slice follows cudarc's earlier work, but cudarc does not track it: another stream
+/// must [`join`](CudaStream::join) this one before it uses the buffer. Convert outside a capture.
 impl<'a, T: Pod> From<&'a CudaSlice<T>> for DeviceSlice<'a, T> {
     fn from(buffer: &'a CudaSlice<T>) -> Self {
         let (stream, len) = (buffer.stream(), buffer.len());
@@ -212,7 +215,7 @@ impl<'a, T: Pod> From<&'a CudaSlice<T>> for DeviceSlice<'a, T> {
     }
 }
 
-/// cudarc's buffer, on the stream that allocated it.
+/// cudarc's buffer, with the same rules as for a [`DeviceSlice`].
 impl<'a, T: Pod> From<&'a mut CudaSlice<T>> for DeviceSliceMut<'a, T> {
     fn from(buffer: &'a mut CudaSlice<T>) -> Self {
         // This orders the stream after any other that still reads the buffer.
@@ -352,7 +355,8 @@ impl<T: Pod> SharedBuffer<T> {
         self.0.address().check(&gpu.stream)?;
         gpu.wait()?;
         let start = ptr::with_exposed_provenance_mut(self.0.host);
-        // SAFETY: the elements were zeroed, the stream is idle, and the borrows keep it off them.
+        // SAFETY: the elements were zeroed, and the stream is idle. The borrow of `self` keeps calls
+        // off them, and the contract of `replay` graphs.
         Ok(unsafe { slice::from_raw_parts_mut(start, self.0.len) })
     }
 }

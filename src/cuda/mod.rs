@@ -132,12 +132,17 @@ impl Cuda {
         Ok(Graph { graph: driver::capture(&stream, || work(self))?, stream })
     }
 
-    /// Enqueues the calls of `graph` again, on the same buffers, which must all still exist.
+    /// Enqueues the calls of `graph` again, on the same buffers.
     ///
     /// # Errors
     ///
     /// A graph of another stream, or a failure of the driver.
-    pub fn replay(&mut self, graph: &Graph) -> Result<(), Error> {
+    ///
+    /// # Safety
+    ///
+    /// A graph holds bare addresses. Each buffer that it was recorded with, and the back end that
+    /// recorded it, still exists, and none is lent to the host.
+    pub unsafe fn replay(&mut self, graph: &Graph) -> Result<(), Error> {
         driver::check_stream(&self.stream, &graph.stream)?;
         Ok(graph.graph.launch()?)
     }

@@ -201,8 +201,8 @@ pub fn prepared_calls_allocate_nothing_and_replay_from_a_graph() -> Result {
     assert!(trained != start && sums[0] == 4 * 16 / 2);
     gpu.write(&start, &mut w)?;
     gpu.write(&vec![0; sums.len()], &mut small_y)?;
-    gpu.replay(&graph)?;
-    gpu.replay(&graph)?;
+    // SAFETY: the buffers and the back end are all in scope.
+    (0..2).try_for_each(|_| unsafe { gpu.replay(&graph) })?;
     assert_eq!((gpu.download(&w)?, gpu.download(&small_y)?), (trained, sums));
     Ok(())
 }
