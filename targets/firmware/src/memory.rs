@@ -2,14 +2,18 @@
 
 use core::arch::asm;
 use core::hint::black_box;
+use core::slice;
 use core::sync::atomic::{AtomicBool, Ordering};
-use core::{mem, slice};
 
 use bytemuck::Pod;
 
 /// The most that [`peak_stack`] paints, and what [`Arena::free_ram`] leaves for the stack.
 const STACK: usize = 32 * 1024;
 const PAINT: u32 = 0xC5AC_CE55;
+/// What an arena puts on each side of a slice: two of the widest stores, of bytes that all differ.
+const GUARD: &[u8; 32] = b"0123456789ABCDEFGHIJKLMNOPQRSTUV";
+/// The slices that one arena, or one of its scopes, can hand out.
+const MOST_SLICES: usize = 64;
 
 unsafe extern "C" {
     safe static _ram_start: u8;
@@ -101,8 +105,16 @@ pub fn peak_stack(work: &mut dyn FnMut()) -> usize {
     top.addr() - word.addr()
 }
 
-/// Hands out slices of a buffer.
-pub struct Arena<'a>(&'a mut [u8]);
+/// Hands out slices of a buffer, each between guard bytes.
+///
+/// # Panics
+///
+/// When it ends, if a guard has been overwritten.
+pub struct Arena<'a> {
+    free: &'a mut [u8],
+    guards: [&'a [u8]; 2 * MOST_SLICES],
+    guard_count: usize,
+}
 
 impl Arena<'static> {
     /// The RAM that neither the statics nor the stack take.
@@ -115,23 +127,51 @@ impl Arena<'static> {
         ONCE.claim();
         let start = (&raw const __sheap).addr();
         // SAFETY: the linker puts nothing there, and `claim` lets one caller through.
-        Self(unsafe { slice::from_raw_parts_mut(start as *mut u8, stack_floor() - start) })
+        Self::new(unsafe { slice::from_raw_parts_mut(start as *mut u8, stack_floor() - start) })
     }
 }
 
 impl<'a> Arena<'a> {
+    fn new(free: &'a mut [u8]) -> Self {
+        Self { free, guards: [&[]; _], guard_count: 0 }
+    }
+
     /// An arena whose slices return to this one when it ends.
     pub fn scope(&mut self) -> Arena<'_> {
-        Arena(self.0)
+        Arena::new(self.free)
     }
 
     /// `len` elements whose every byte is `fill`, `offset` elements past a multiple of 8 bytes.
     pub fn take<T: Pod>(&mut self, len: usize, offset: usize, fill: u8) -> Option<&'a mut [T]> {
-        let skipped = self.0.as_ptr().addr().wrapping_neg() % 8 + offset * size_of::<T>();
-        let end = len.checked_mul(size_of::<T>())?.checked_add(skipped)?;
-        let (taken, rest) = mem::take(&mut self.0).split_at_mut_checked(end)?;
-        self.0 = rest;
-        taken.fill(fill);
-        Some(bytemuck::cast_slice_mut(&mut taken[skipped..]))
+        let bytes = self.take_bytes(len.checked_mul(size_of::<T>())?, offset * size_of::<T>())?;
+        bytes.fill(fill);
+        Some(bytemuck::cast_slice_mut(bytes))
+    }
+
+    fn take_bytes(&mut self, len: usize, offset: usize) -> Option<&'a mut [u8]> {
+        self.free.split_off_mut(..self.free.as_ptr().addr().wrapping_neg() % 8 + offset)?;
+        self.guard()?;
+        let bytes = self.free.split_off_mut(..len)?;
+        self.guard().map(|()| bytes)
+    }
+
+    fn guard(&mut self) -> Option<()> {
+        let guard = self.free.split_off_mut(..GUARD.len())?;
+        guard.copy_from_slice(GUARD);
+        *self.guards.get_mut(self.guard_count)? = guard;
+        self.guard_count += 1;
+        Some(())
+    }
+
+    /// Whether nothing has been written beside any of its slices.
+    pub fn is_intact(&self) -> bool {
+        // The compiler may otherwise assume that borrowed bytes have not changed.
+        black_box(&self.guards[..self.guard_count]).iter().all(|guard| guard == GUARD)
+    }
+}
+
+impl Drop for Arena<'_> {
+    fn drop(&mut self) {
+        assert!(self.is_intact(), "bytes beside a buffer have been overwritten");
     }
 }

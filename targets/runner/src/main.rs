@@ -27,6 +27,7 @@ usage: targets/run <command>
   test [core [part of a name]]        run the test suites, on every core by default
   test <core> --chip <chip> --memory <memory.x>
                                       run them on a board, through probe-rs
+  overflow [core]                     run the suite of extreme parameters with overflow checks
   bench <core> <file> [part of an id] print id, instructions, scratch and packed bytes of layers
   profile <core> <file> <id>          print where the instructions of one line of `bench` go
   size [core [firmware]]              print flash and peak stack, on m4 by default
@@ -38,7 +39,7 @@ usage: targets/run <command>
   limits [3|s]                        check the limits on stack, scratch and code on m4
   lint                                run rustfmt and clippy
 
-The cores are m0, m4, m55 and rv32; `test`, `models` and `proof` also take `all`.
+The cores are m0, m4, m55 and rv32; `test`, `overflow`, `models` and `proof` also take `all`.
 3 and s are opt-levels.";
 
 fn main() -> ExitCode {
@@ -64,6 +65,7 @@ fn run(arguments: &[&str]) -> Result<()> {
             test::on_board(Core::named(core)?, chip, Path::new(memory))
         }
         (["test", ..], ..=3) => test::emulated(core_or_all(1)?, word(2).unwrap_or("")),
+        (["overflow", ..], ..=2) => test::checked(core_or_all(1)?),
         (["bench", core, file, ..], ..=4) => {
             bench::run(Core::named(core)?, Path::new(file), word(3).unwrap_or(""))
         }

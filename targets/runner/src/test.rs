@@ -13,7 +13,6 @@ use crate::cargo::{self, Elves, Profile};
 use crate::cores::{Core, families};
 use crate::qemu;
 
-const SUITES: &str = "--package suite --test *";
 const DEFAULT_SECONDS: u64 = 60;
 /// The exit code of a test that panics or returns an error.
 const ABORTED: i32 = 134;
@@ -27,16 +26,34 @@ struct Test {
     timeout: Option<u64>,
 }
 
-/// Runs each test whose name contains `part`, on each core.
+/// Runs each test whose name contains `part`, on each core. A `part` that starts with `file::`
+/// builds only that file.
 pub fn emulated(cores: &[Core], part: &str) -> Result<()> {
+    let file = part.split_once("::").map_or("*", |(file, _)| file);
+    run_build(cores, &format!("--package suite --test {file}"), part)
+}
+
+/// Runs the suite of extreme parameters with overflow checks and debug assertions.
+pub fn checked(cores: &[Core]) -> Result<()> {
+    let mut selection = "--package suite --test parameters".to_owned();
+    // Naming the packages spares a second build of all the others.
+    for package in ["stridewise", "suite"] {
+        for setting in ["overflow-checks=true", "debug-assertions=true"] {
+            selection += &format!(" --config profile.release.package.{package}.{setting}");
+        }
+    }
+    run_build(cores, &selection, "")
+}
+
+fn run_build(cores: &[Core], selection: &str, part: &str) -> Result<()> {
     // One build for several cores keeps every processor of the host busy.
-    let arguments = format!("build --quiet {SUITES}");
+    let arguments = format!("build --quiet {selection}");
     for family in families(cores) {
         cargo::succeed(&mut cargo::cross(family, Profile::Fast, &arguments)?)?;
     }
     let mut failed = 0;
     for core in cores {
-        failed += run_suites(core, cargo::build(core, Profile::Fast, SUITES)?, part)?;
+        failed += run_suites(core, cargo::build(core, Profile::Fast, selection)?, part)?;
     }
     ensure!(failed == 0, "{failed} tests failed");
     Ok(())
@@ -73,8 +90,8 @@ fn run_suites(core: &Core, elves: Elves, part: &str) -> Result<usize> {
 
 /// Hands the suites to probe-rs, linked for the `FLASH` and `RAM` regions of the file `memory`.
 pub fn on_board(core: &Core, chip: &str, memory: &Path) -> Result<()> {
-    let arguments = format!("test --features board {SUITES}");
-    let mut cargo = cargo::cross(slice::from_ref(core), Profile::Small, &arguments)?;
+    let arguments = "test --features board --package suite --test *";
+    let mut cargo = cargo::cross(slice::from_ref(core), Profile::Small, arguments)?;
     let triple = core.target.to_uppercase().replace(['-', '.'], "_");
     cargo.env(format!("CARGO_TARGET_{triple}_RUNNER"), "probe-rs run").env("PROBE_RS_CHIP", chip);
     cargo.env("STRIDEWISE_MEMORY", path::absolute(memory)?);

@@ -8,52 +8,32 @@ use core::fmt::Debug;
 
 use firmware::memory::Arena;
 use stridewise::*;
-use suite as _;
+use suite::Random;
 
 /// Around each width of a panel and of a block.
 const FEATURES: [usize; 14] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17, 33, 40, 70];
 /// Around each depth of a kernel and of a pass, and past what 32 bits hold of `i16` products.
 const CHANNELS: [usize; 18] = [1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 24, 31, 32, 65, 130, 288, 301, 600];
 const MOST_PRODUCTS: usize = 120_000;
-/// Elements on each side of a buffer that is written, which must stay as they are.
-const GUARD: usize = 16;
 
-struct Random(u32);
-
-impl Random {
-    fn next(&mut self) -> u32 {
-        self.0 ^= self.0 << 13;
-        self.0 ^= self.0 >> 17;
-        self.0 ^= self.0 << 5;
-        self.0
+/// Values of `bits` bits: any, all the lowest, or a mix of the two extremes.
+fn tensor<'a, T: Element>(
+    random: &mut Random,
+    arena: &mut Arena<'a>,
+    len: usize,
+    bits: u32,
+) -> &'a [T] {
+    let values = defmt::unwrap!(arena.take(len, random.below(4), 0));
+    let (kind, highest) = (random.below(8), (1 << (bits - 1)) - 1);
+    for value in &mut *values {
+        let any = random.word() as i32 >> (32 - bits);
+        *value = T::from_f64(f64::from(match kind {
+            0 => !highest,
+            1 => highest ^ any >> 31,
+            _ => any,
+        }));
     }
-
-    fn below(&mut self, end: usize) -> usize {
-        (self.next() >> 8) as usize % end
-    }
-
-    fn pick<T: Copy>(&mut self, values: &[T]) -> T {
-        values[self.below(values.len())]
-    }
-
-    fn one_in(&mut self, count: usize) -> bool {
-        self.below(count) == 0
-    }
-
-    /// Values of `bits` bits: any, all the lowest, or a mix of the two extremes.
-    fn tensor<'a, T: Element>(&mut self, arena: &mut Arena<'a>, len: usize, bits: u32) -> &'a [T] {
-        let values = defmt::unwrap!(arena.take(len, self.below(4), 0));
-        let (kind, highest) = (self.below(8), (1 << (bits - 1)) - 1);
-        for value in &mut *values {
-            let any = self.next() as i32 >> (32 - bits);
-            *value = T::from_f64(f64::from(match kind {
-                0 => !highest,
-                1 => highest ^ any >> 31,
-                _ => any,
-            }));
-        }
-        values
-    }
+    values
 }
 
 #[derive(Clone, Copy)]
@@ -151,25 +131,15 @@ fn expect<T: Element>(
     (plan, scratch, wanted): (&dyn Debug, usize, &[T]),
     call: &mut Call<'_, T>,
 ) -> Result<(), Error> {
-    fn inside<T>(buffer: &mut [T]) -> &mut [T] {
-        let end = buffer.len() - GUARD;
-        &mut buffer[GUARD..end]
-    }
-    fn guarded<T: bytemuck::Pod>(buffer: &[T]) -> bool {
-        let guards = [&buffer[..GUARD], &buffer[buffer.len() - GUARD..]];
-        guards
-            .iter()
-            .all(|guard| bytemuck::cast_slice::<_, u8>(guard).iter().all(|&byte| byte == 0xFF))
-    }
-    let scratch: &mut [u8] = defmt::unwrap!(arena.take(scratch + 2 * GUARD, random.below(8), 0xFF));
-    let got: &mut [T] = defmt::unwrap!(arena.take(wanted.len() + 2 * GUARD, random.below(4), 0xFF));
-    let result = call(&mut Cpu::new(inside(scratch)), inside(got));
+    let scratch: &mut [u8] = defmt::unwrap!(arena.take(scratch, random.below(8), 0xFF));
+    let got: &mut [T] = defmt::unwrap!(arena.take(wanted.len(), random.below(4), 0xFF));
+    let result = call(&mut Cpu::new(scratch), got);
     let differs = |(got, wanted): (&T, &T)| {
         got != wanted && !(got.to_f64().is_nan() && wanted.to_f64().is_nan())
     };
-    let wrong = inside(got).iter().zip(wanted).position(differs);
-    let (guarded, plan) = (guarded(scratch) && guarded(got), defmt::Debug2Format(plan));
-    let values = wrong.map(|index| [got[GUARD + index], wanted[index]].map(T::to_f64));
+    let wrong = got.iter().zip(wanted).position(differs);
+    let (guarded, plan) = (arena.is_intact(), defmt::Debug2Format(plan));
+    let values = wrong.map(|index| [got[index], wanted[index]].map(T::to_f64));
     defmt::assert!(
         result.is_ok() && wrong.is_none() && guarded,
         "{} at {}: {} of {}",
@@ -226,15 +196,15 @@ fn integers<T: ConvElement<Filter = i8> + Quantized, const R: usize>(
         };
         let (channels, taps) = (plan.bias_len(), plan.filter_len() / plan.bias_len());
         let (input, filter) = (
-            random.tensor(arena, plan.input_len(), bits),
-            random.tensor(arena, plan.filter_len(), 8),
+            tensor(random, arena, plan.input_len(), bits),
+            tensor(random, arena, plan.filter_len(), 8),
         );
         let bias: &mut [T::Bias] = defmt::unwrap!(arena.take(channels, 0, 0));
         let [multipliers, shifts]: [&mut [i32]; 2] =
             from_fn(|_| defmt::unwrap!(arena.take(channels, 0, 0)));
         let wild = random.one_in(3);
         for channel in 0..channels {
-            let (any, usual) = (random.next() as i32, -6 - taps.ilog2() as i32 / 2);
+            let (any, usual) = (random.word() as i32, -6 - taps.ilog2() as i32 / 2);
             let (mut offset, mut multiplier, mut shift) =
                 (f64::from(any >> 16), any & i32::MAX | 1 << 30, usual);
             match if wild { random.below(8) } else { 7 } {
@@ -293,7 +263,7 @@ fn floats(kinds: &[Kind], count: usize) -> Result<(), Error> {
         };
         let [input, filter, grad, bias] =
             [plan.input_len(), plan.filter_len(), plan.output_len(), plan.bias_len()]
-                .map(|len| random.tensor::<f32>(arena, len, 4));
+                .map(|len| tensor::<f32>(random, arena, len, 4));
         let (x, w) = (View::new(input, plan.input_shape()), View::new(filter, plan.filter_shape()));
         let [low, high] =
             random.pick(&[[f32::NEG_INFINITY, f32::INFINITY], [0.0, f32::INFINITY], [-20.0, 6.0]]);
@@ -348,7 +318,7 @@ macro_rules! check_const {
         )$(.requant($requant))?;
         static LAYER: Packed<$type, 4, Aligned<{ PLAN.packed_len() }>> = PLAN.pack_const(WEIGHTS);
         |random: &mut Random, mut arena: Arena| {
-            let input = random.tensor(&mut arena, PLAN.input_len(), 8);
+            let input = tensor(random, &mut arena, PLAN.input_len(), 8);
             let wanted = forward((random, &mut arena), &PLAN, input, WEIGHTS)?;
             expect((random, arena), (&PLAN, PLAN.packed_scratch_len(), wanted), &mut |cpu, got| {
                 LAYER.forward(cpu, View::new(input, PLAN.input_shape()), ViewMut::new(got, PLAN.output_shape()))

@@ -38,6 +38,15 @@ fn check(lines: &str, op: &str) {
     defmt::assert!(layers > 0 && failed == 0);
 }
 
+/// Writes the byte at `index` of an arena's slice of three.
+fn stray(index: isize) {
+    let mut arena = Arena::free_ram();
+    let start = defmt::unwrap!(arena.take::<u8>(3, 1, 0)).as_mut_ptr().addr();
+    // SAFETY: the byte is a guard's. Writing it breaks the arena's borrow on purpose, as a faulty
+    // kernel would, and only `is_intact` reads it, through `black_box`.
+    unsafe { (start.wrapping_add_signed(index) as *mut u8).write_volatile(0) };
+}
+
 #[embedded_test::tests]
 mod tests {
     use super::*;
@@ -100,6 +109,18 @@ mod tests {
         let meter = &mut |call: Call| (call.work)();
         let result = run(line, Arena::free_ram(), meter);
         defmt::assert!(matches!(result, Err(Failure::Differs { from: "the case", index: 2, .. })));
+    }
+
+    #[test]
+    #[should_panic]
+    fn a_byte_before_a_buffer_is_caught() {
+        stray(-1);
+    }
+
+    #[test]
+    #[should_panic]
+    fn a_byte_after_a_buffer_is_caught() {
+        stray(3);
     }
 
     #[test]

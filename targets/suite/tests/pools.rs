@@ -10,12 +10,10 @@ use stridewise::{
     AvgPool, Cpu, Element, Error, MaxPool, Pad, PadMode, Padding, PoolElement, Reference, View,
     ViewMut,
 };
-use suite as _;
+use suite::Random;
 
 /// Around each width of a block, and enough for every stage to take a share.
 const CHANNELS: [usize; 16] = [1, 2, 3, 4, 5, 7, 8, 12, 15, 16, 17, 28, 32, 33, 64, 119];
-/// Elements after an output, which must stay as they are.
-const GUARD: usize = 16;
 
 #[derive(Clone, Copy, defmt::Format)]
 struct Pool {
@@ -42,63 +40,44 @@ impl Pool {
     }
 }
 
-struct Random(u32);
+/// Half of all pairs are aligned.
+fn offsets(random: &mut Random) -> [usize; 2] {
+    if random.below(2) == 0 { [0; 2] } else { from_fn(|_| random.below(4)) }
+}
 
-impl Random {
-    fn next(&mut self) -> u32 {
-        self.0 ^= self.0 << 13;
-        self.0 ^= self.0 >> 17;
-        self.0 ^= self.0 << 5;
-        self.0
-    }
-
-    fn below(&mut self, end: usize) -> usize {
-        self.next() as usize % end
-    }
-
-    fn pick<T: Copy>(&mut self, values: &[T]) -> T {
-        values[self.below(values.len())]
-    }
-
-    /// Half of all pairs are aligned.
-    fn offsets(&mut self) -> [usize; 2] {
-        if self.below(2) == 0 { [0; 2] } else { from_fn(|_| self.below(4)) }
-    }
-
-    fn pool(&mut self, channels: usize) -> Pool {
-        let any = [1 + self.below(4), 1 + self.below(5)];
-        let [rows, columns] = self.pick(&[[2, 2], [3, 3], any]);
-        let dilation = [1, self.pick(&[1, 1, 2]), self.pick(&[1, 1, 1, 2]), 1];
-        let height = rows * dilation[1] + self.below(3);
-        let width = columns * dilation[2] + self.below(4);
-        let mut pool = Pool {
-            input: [self.pick(&[1, 1, 1, 3]), height, width, channels],
-            window: [1, rows, columns, 1],
-            stride: [1, 1 + self.below(3), 1 + self.below(3), 1],
-            dilation,
-            padded: from_fn(|_| self.below(2) == 0),
-            offsets: self.offsets(),
-        };
-        if self.below(8) == 0 {
-            // The channels come first.
-            for sizes in [&mut pool.input, &mut pool.window, &mut pool.stride, &mut pool.dilation] {
-                sizes[1..].rotate_right(1);
-            }
+fn random_pool(random: &mut Random, channels: usize) -> Pool {
+    let any = [1 + random.below(4), 1 + random.below(5)];
+    let [rows, columns] = random.pick(&[[2, 2], [3, 3], any]);
+    let dilation = [1, random.pick(&[1, 1, 2]), random.pick(&[1, 1, 1, 2]), 1];
+    let height = rows * dilation[1] + random.below(3);
+    let width = columns * dilation[2] + random.below(4);
+    let mut pool = Pool {
+        input: [random.pick(&[1, 1, 1, 3]), height, width, channels],
+        window: [1, rows, columns, 1],
+        stride: [1, 1 + random.below(3), 1 + random.below(3), 1],
+        dilation,
+        padded: from_fn(|_| random.below(2) == 0),
+        offsets: offsets(random),
+    };
+    if random.below(8) == 0 {
+        // The channels come first.
+        for sizes in [&mut pool.input, &mut pool.window, &mut pool.stride, &mut pool.dilation] {
+            sizes[1..].rotate_right(1);
         }
-        pool
     }
+    pool
 }
 
 type Write<'a, T> = &'a dyn Fn(&mut [T]) -> Result<(), Error>;
 
-/// Whether both write the same bits to `len` elements, and nothing after them.
+/// Whether both write the same bits to `len` elements, and nothing beside them.
 fn agree<T: Pod>(arena: &mut Arena, len: usize, offset: usize, writers: [Write<T>; 2]) -> bool {
     let [ours, theirs] = writers.map(|write| {
-        let output = arena.take(len + GUARD, offset, 0x5A).unwrap();
-        write(&mut output[..len]).unwrap();
+        let output = arena.take(len, offset, 0x5A).unwrap();
+        write(output).unwrap();
         cast_slice::<T, u8>(output)
     });
-    ours == theirs
+    ours == theirs && arena.is_intact()
 }
 
 /// Defines `$name`, which compares one kind of pool with the reference.
@@ -132,7 +111,7 @@ fn sweep(mut check: impl FnMut(Arena, Pool, &mut Random)) {
     let (mut arena, random) = (Arena::free_ram(), &mut Random(1));
     for channels in CHANNELS {
         for _ in 0..24 {
-            check(arena.scope(), random.pool(channels), random);
+            check(arena.scope(), random_pool(random, channels), random);
         }
     }
 }
@@ -141,7 +120,7 @@ fn sweep(mut check: impl FnMut(Arena, Pool, &mut Random)) {
 fn integers<T: PoolElement>(cast: fn(u32) -> T) {
     sweep(|mut arena, pool, random| {
         let mut value = |_| {
-            let any = cast(random.next());
+            let any = cast(random.word());
             random.pick(&[T::LOWEST, T::HIGHEST, any, any])
         };
         check_max(arena.scope(), pool, &mut value);
@@ -186,11 +165,11 @@ fn pads<T: Pod>(cast: fn(u32) -> T) {
                 0 => from_fn(|_| random.pick(&[0, 1, 2, 5])),
                 _ => [0; 2],
             });
-            let constant = PadMode::Constant(cast(random.next()));
+            let constant = PadMode::Constant(cast(random.word()));
             let mode = random.pick(&[constant, constant, PadMode::Edge, PadMode::Wrap]);
-            let (plan, offsets) = (Pad::new(shape, padding, mode).plan(), random.offsets());
+            let (plan, offsets) = (Pad::new(shape, padding, mode).plan(), offsets(random));
             let input = arena.take(plan.input_len(), offsets[0], 0).unwrap();
-            input.fill_with(|| cast(random.next()));
+            input.fill_with(|| cast(random.word()));
             let (input, padded) = (View::new(input, shape), plan.output_shape());
             let writers: [Write<T>; 2] = [
                 &|output| plan.forward(&mut Cpu::new(&mut []), input, ViewMut::new(output, padded)),
@@ -239,7 +218,7 @@ mod tests {
     #[test]
     fn f32_maxima_match_the_reference() {
         sweep(|arena, pool, random| {
-            check_max(arena, pool, |_| random.next() as i32 as f32);
+            check_max(arena, pool, |_| random.word() as i32 as f32);
         });
     }
 
@@ -263,7 +242,7 @@ mod tests {
     fn f32_means_match_the_reference_down_to_subnormals() {
         sweep(|arena, pool, random| {
             let unit = random.pick(&[1.0, 1.0, f32::MIN_POSITIVE, f32::from_bits(1)]);
-            check_mean(arena, pool, |_| f32::from(random.next() as i8) * unit);
+            check_mean(arena, pool, |_| f32::from(random.word() as i8) * unit);
         });
     }
 

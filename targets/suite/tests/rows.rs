@@ -20,15 +20,16 @@ fn noise<'a, T: Element>(arena: &mut Arena<'a>, len: usize) -> &'a mut [T] {
 
 /// Pushes `input`, whose rows have `row` elements, in pieces of every size up to 9 rows.
 fn check_stream<T: Element>(
-    cpu: &mut Cpu,
+    (cpu, arena): (&mut Cpu, &mut Arena),
     layer: impl Streamable<Element = T>,
     (mut input, row): (&[T], usize),
     mut expected: &[T],
 ) -> Result<(), Error> {
-    let (mut stream, mut room) = (Stream::<_, 256>::new(layer), [T::default(); 80]);
+    let mut stream = Stream::<_, 256>::new(layer);
     for rows in (0..10).cycle() {
         let piece = defmt::unwrap!(input.split_off(..input.len().min(rows * row)));
-        let got = stream.push(cpu, piece, &mut room)?;
+        let arena = &mut arena.scope();
+        let got = stream.push(cpu, piece, noise(arena, stream.output_len(piece.len())?))?;
         defmt::assert!(expected.split_off(..got.len()) == Some(got));
         if input.is_empty() {
             break;
@@ -78,7 +79,7 @@ fn check_conv<T: ConvElement>(
     let cpu = &mut Cpu::new(noise(arena, block.packed_scratch_len()));
     let layer = block.pack(cpu, weights, noise::<u8>(arena, block.packed_len()))?;
     defmt::debug!("{}", layer);
-    check_stream(cpu, &layer, (input, 6), expected)
+    check_stream((cpu, arena), &layer, (input, 6), expected)
 }
 
 fn check_convs<T: ConvElement>() -> Result<(), Error> {
@@ -114,6 +115,6 @@ mod tests {
         let plan = |rows| AvgPool::new([rows], [20]).padding(Padding::Causal).try_plan::<f32>();
         let (input, expected) = (&*noise(arena, 200), noise(arena, 200));
         plan(200)?.forward(cpu, View::new(input, [200]), ViewMut::new(expected, [200]))?;
-        check_stream(cpu, plan(40)?, (input, 1), expected)
+        check_stream((cpu, arena), plan(40)?, (input, 1), expected)
     }
 }
