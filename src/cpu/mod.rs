@@ -1,6 +1,8 @@
 //! The tuned back ends. Their drivers cut a planned operation into tiles for the micro-kernels.
 
 pub(crate) mod conv;
+#[cfg(feature = "std")]
+mod crew;
 mod elementwise;
 mod pad;
 mod pool;

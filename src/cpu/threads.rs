@@ -2,24 +2,24 @@
 
 use core::fmt;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex};
+use std::vec;
 use std::vec::Vec;
-use std::{thread, vec};
 
-use rayon_core::{Scope, ThreadPool};
+use rayon_core::ThreadPool;
 
+use super::crew::Crew;
 use super::scratch::Scratch;
 use super::workers::Workers;
 use crate::arch::{Isa, Simd};
 use crate::error::Error;
 use crate::window::nonzero;
 
-/// The least work that repays waking a thread, in nanoseconds.
-const LEAST_SHARE: usize = 50_000;
+/// The least work that repays a thread that is awake, in nanoseconds.
+const LEAST_SHARE: usize = 3_000;
 
-/// How long the calling thread stays awake for the others' last parts. Waking it costs about as much.
-const PATIENCE: Duration = Duration::from_micros(100);
+/// The least call that repays waking threads by itself.
+const LEAST_TO_WAKE: usize = 50_000;
 
 /// The back end that runs the kernels of [`Cpu`](crate::Cpu) on the threads of a
 /// [rayon](https://docs.rs/rayon) pool. It needs the `std` feature.
@@ -28,8 +28,10 @@ const PATIENCE: Duration = Duration::from_micros(100);
 /// threads, and weights that either packs serve both. It allocates and grows its own scratch, so
 /// keep one for many calls.
 ///
-/// A call uses at most as many threads as the pool has, and the calling thread is one of them. A
-/// layer that is too small to repay waking another never touches the pool.
+/// A call uses at most as many threads as the pool has, and the calling thread is one of them. The
+/// others then wait 200 µs for the next call before they go back to the pool, so the small layers of
+/// a network are shared too. A small layer on its own never touches the pool, and no call waits for
+/// a pool that is busy.
 ///
 /// ```
 /// use stridewise::{Conv, Layout, Padding, Threads, View, ViewMut, Weights};
@@ -53,12 +55,14 @@ pub struct Threads<'p> {
     scratch: Vec<u8>,
     simd: Simd,
     splits: u64,
+    crew: Arc<Crew>,
 }
 
 impl<'p> Threads<'p> {
     /// A back end on the pool that each call is made in, or else on rayon's global pool.
     pub fn new() -> Self {
-        Self { pool: None, scratch: Vec::new(), simd: super::Cpu::new(&mut []).simd, splits: 0 }
+        let simd = super::Cpu::new(&mut []).simd;
+        Self { pool: None, scratch: Vec::new(), simd, splits: 0, crew: Arc::default() }
     }
 
     /// A back end on `pool`, which is a `rayon::ThreadPool`.
@@ -87,39 +91,6 @@ impl<'p> Threads<'p> {
         if self.scratch.len() < len {
             self.scratch = vec![0; len];
         }
-    }
-
-    /// Calls `work` on `threads` threads, each with its own `scratch` bytes.
-    fn broadcast(&mut self, threads: usize, scratch: usize, work: &(dyn Fn(&mut [u8]) + Sync)) {
-        self.grow(threads * nonzero(scratch));
-        let mut scratches = self.scratch.chunks_mut(nonzero(scratch)).take(threads);
-        let own = scratches.next().unwrap_or_default();
-        if threads <= 1 {
-            return work(own);
-        }
-        self.splits += 1;
-        let busy = &AtomicUsize::new(0);
-        in_place_scope(self.pool, |scope| {
-            for scratch in scratches {
-                scope.spawn(move |_| {
-                    busy.fetch_add(1, Ordering::Relaxed);
-                    work(scratch);
-                    busy.fetch_sub(1, Ordering::Relaxed);
-                });
-            }
-            work(own);
-            let start = Instant::now();
-            while busy.load(Ordering::Relaxed) > 0 && start.elapsed() < PATIENCE {
-                thread::yield_now();
-            }
-        });
-    }
-}
-
-fn in_place_scope<'s>(pool: Option<&ThreadPool>, body: impl FnOnce(&Scope<'s>)) {
-    match pool {
-        Some(pool) => pool.in_place_scope(body),
-        None => rayon_core::in_place_scope(body),
     }
 }
 
@@ -150,13 +121,13 @@ impl Workers for Threads<'_> {
 
     #[inline]
     fn threads(&self, nanos: impl FnOnce() -> usize) -> usize {
-        let available = || {
-            self.pool.map_or_else(rayon_core::current_num_threads, ThreadPool::current_num_threads)
-        };
-        match nanos() / LEAST_SHARE {
-            0 | 1 => 1,
-            shares => shares.min(available()),
+        let nanos = nanos();
+        if nanos < 2 * LEAST_SHARE || !self.crew.is_in_demand() && nanos < LEAST_TO_WAKE {
+            return 1;
         }
+        let available =
+            self.pool.map_or_else(rayon_core::current_num_threads, ThreadPool::current_num_threads);
+        available.min(nanos / LEAST_SHARE)
     }
 
     fn run<P: Send>(
@@ -166,17 +137,38 @@ impl Workers for Threads<'_> {
         parts: impl Iterator<Item = P>,
         work: impl Fn(P, Scratch<'_>) -> Option<()> + Sync,
     ) -> Option<()> {
-        let parts: Vec<P> = parts.collect();
-        let threads = threads.min(parts.len());
-        let (queue, failed) = (Mutex::new(parts.into_iter()), AtomicBool::new(false));
-        let next = || queue.lock().ok()?.next();
-        self.broadcast(threads, scratch, &|scratch| {
-            while let Some(part) = next() {
-                if work(part, Scratch::new(scratch)).is_none() {
+        let parts: Vec<_> = parts.map(|part| Mutex::new(Some(part))).collect();
+        let (threads, scratch) = (nonzero(threads.min(parts.len())), nonzero(scratch));
+        self.grow(threads * scratch);
+        let scratches: Vec<_> =
+            self.scratch.chunks_mut(scratch).take(threads).map(Mutex::new).collect();
+
+        // A thread starts on its own share, which its cache is the likeliest to hold from the call
+        // before. Then it takes what is left of the others', from their ends.
+        let (seated, failed) = (AtomicUsize::new(1), AtomicBool::new(false));
+        let sit = |seat: usize| {
+            let Some(Ok(mut scratch)) = scratches.get(seat).map(Mutex::lock) else { return };
+            let (before, own) = parts.split_at(seat * parts.len() / threads);
+            let take = |part: &Mutex<Option<P>>| part.lock().ok()?.take();
+            let others = own.iter().chain(before).rev().filter_map(take);
+            for part in own.iter().take(parts.len().div_ceil(threads)).map_while(take).chain(others)
+            {
+                if work(part, Scratch::new(&mut scratch)).is_none() {
                     failed.store(true, Ordering::Relaxed);
                 }
             }
-        });
+        };
+        if threads > 1 {
+            self.splits += 1;
+            self.crew.run(
+                self.pool,
+                threads - 1,
+                &|| sit(seated.fetch_add(1, Ordering::Relaxed)),
+                || sit(0),
+            );
+        } else {
+            sit(0);
+        }
         (!failed.into_inner()).then_some(())
     }
 }

@@ -10,6 +10,7 @@ use super::Cpu;
 use super::scratch::Scratch;
 use crate::arch::Simd;
 use crate::error::Error;
+use crate::window::nonzero;
 
 /// Finer ranges than this many for each thread would not even out the threads' shares any further.
 pub const FINEST: usize = 16;
@@ -66,8 +67,8 @@ pub trait Workers {
     }
 }
 
-/// Cuts `0..len` for `threads` threads to take in turn. The ranges get shorter, down to a thread's
-/// share over `fineness`, so that the threads finish together even if one starts late.
+/// Cuts `0..len` into a share for each of `threads` threads, and each share into ranges that halve,
+/// down to the share over `fineness`. So the threads finish together even if one starts late.
 ///
 /// `cut` rounds an index down to where a range may start.
 pub fn ranges(
@@ -76,10 +77,11 @@ pub fn ranges(
     fineness: usize,
     cut: impl Fn(usize) -> usize,
 ) -> impl Iterator<Item = Range<usize>> {
-    let (mut start, mut goal, shortest) = (0, 0, len.div_ceil(fineness * threads));
+    let (mut start, mut goal, share) = (0, 0, nonzero(len.div_ceil(threads)));
     iter::from_fn(move || {
         while goal < len {
-            goal += ((len - goal) / (2 * threads)).max(shortest);
+            let left = share - goal % share;
+            goal += if left / 2 < share.div_ceil(fineness) { left } else { left / 2 };
             let end = if goal < len { cut(goal) } else { len };
             if end > start {
                 return Some(core::mem::replace(&mut start, end)..end);

@@ -1,5 +1,7 @@
 //! `Threads` gives the bits of `Cpu`.
 
+use std::sync::Barrier;
+
 use fastrand::Rng;
 use stridewise::proptest::Convs;
 use stridewise::{
@@ -217,6 +219,23 @@ fn empty_and_sparse_layers_stay_on_the_calling_thread() {
         plan.forward(&mut threads, x, weights, y).unwrap();
         assert_eq!((&output[..], threads.splits()), (expected, 0));
     }
+}
+
+#[test]
+fn a_call_does_not_wait_for_a_busy_pool() {
+    let pool = rayon_core::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    let (started, ended) = (Barrier::new(3), Barrier::new(3));
+    let (shared, splits) = pool.in_place_scope(|scope| {
+        scope.spawn_broadcast(|_, _| {
+            started.wait();
+            ended.wait();
+        });
+        started.wait();
+        let result = convolve(Threads::in_pool(&pool), 160);
+        ended.wait();
+        result
+    });
+    assert!(splits == 1 && shared == convolve(Threads::in_pool(&POOLS[0]), 160).0);
 }
 
 #[test]
