@@ -17,44 +17,76 @@ pub fn transpose<S: Copy, D: Pod>(
 ) -> Option<()> {
     let ([from_row, to_row], [columns, rows]) =
         ([write.steps[0], read.steps[1]], [read.count, write.count]);
-    let (last_column, last_row) = (columns.checked_sub(4)?, rows.checked_sub(4)?);
     let fits = write.length(0)?.checked_add(columns)? <= from.len()
         && read.length(1)?.checked_add(rows)? <= to.len();
-    let (from, to) = (from.as_ptr(), to.start().cast::<[u32; 4]>());
-    (fits && size_of::<D>() == 4).then_some(())?;
+    let (from, to) = (from.as_ptr(), to.start().cast::<u32>());
+    (fits && rows >= 4 && columns >= 4 && size_of::<D>() == 4).then_some(())?;
 
-    // The last square of each side overlaps the one before.
-    let square = |row: usize, column: usize| {
-        let (row, column) = (row.min(last_row), column.min(last_column));
-        let mut values = [[0; 4]; 4];
-        for (index, values) in values.iter_mut().enumerate() {
-            // SAFETY: the four rows and columns are within the rectangle, which fits.
-            let [a, b, c, d] =
-                unsafe { *from.add((row + index) * from_row + column).cast::<[S; 4]>() };
-            *values = bytemuck::try_cast([convert(a), convert(b), convert(c), convert(d)])
-                .unwrap_or_default();
+    // `count` squares of four by four from this corner on, each `step` after the last.
+    macro_rules! squares {
+        ($row:expr, $column:expr, $count:literal, $step:expr) => {{
+            let (from, to) = (
+                from.wrapping_add($row * from_row + $column),
+                to.wrapping_add($column * to_row + $row),
+            );
+            for square in 0..$count {
+                let [row, column] = [square * $step[0], square * $step[1]];
+                // SAFETY: `cover` keeps each corner that far inside the rectangle, which `fits`.
+                unsafe {
+                    turn(
+                        (from.add(row * from_row + column), from_row),
+                        (to.add(column * to_row + row), to_row),
+                        &convert,
+                    )
+                };
+            }
+        }};
+    }
+    // The buffer whose rows are further apart is passed through in order, a cache line at a time.
+    match (from_row <= to_row, rows >= 16, columns >= 16) {
+        (true, true, _) | (_, true, false) => {
+            cover(columns, rows, 16, |column, row| squares!(row, column, 4, [4, 0]))
         }
-        for (index, values) in native::transpose(values).iter().enumerate() {
-            // SAFETY: as above, and any four bytes are a `D`.
-            unsafe { to.byte_add(4 * ((column + index) * to_row + row)).write_unaligned(*values) };
-        }
-    };
-    // Tiles of 16 by 16 use up whole cache lines on both sides. The buffer whose rows are further
-    // apart is passed through in order.
-    let along_rows = from_row <= to_row;
-    let (outer, inner) = if along_rows { (columns, rows) } else { (rows, columns) };
-    let starts = |start: usize, end: usize, step: usize| {
-        (0..(end - start).div_ceil(step)).map(move |index| start + index * step)
-    };
-    for band in starts(0, outer, 16) {
-        for tile in starts(0, inner, 16) {
-            for a in starts(band, outer.min(band + 16), 4) {
-                for b in starts(tile, inner.min(tile + 16), 4) {
-                    let (row, column) = if along_rows { (b, a) } else { (a, b) };
-                    square(row, column);
-                }
+        (_, _, true) => cover(rows, columns, 16, |row, column| squares!(row, column, 4, [0, 4])),
+        _ => cover(rows, columns, 4, |row, column| squares!(row, column, 1, [0, 0])),
+    }
+    Some(())
+}
+
+/// Visits the corners of strips of 4 by `length` that cover `outer` by `inner`, which are no
+/// smaller. The last on each side overlaps the one before.
+#[inline(always)]
+fn cover(outer: usize, inner: usize, length: usize, visit: impl Fn(usize, usize)) {
+    // Four strips use up the cache lines of the other buffer too.
+    for band in (0..outer.div_ceil(16)).map(|band| 16 * band) {
+        for along in (0..inner.div_ceil(length)).map(|strip| (length * strip).min(inner - length)) {
+            for across in (0..(outer - band).min(16).div_ceil(4)).map(|strip| band + 4 * strip) {
+                visit(across.min(outer - 4), along);
             }
         }
     }
-    Some(())
+}
+
+/// Transposes one square.
+///
+/// # Safety
+///
+/// Each pointer has four rows of four elements, that many elements apart.
+#[inline(always)]
+unsafe fn turn<S: Copy, D: Pod>(
+    (from, from_row): (*const S, usize),
+    (to, to_row): (*mut u32, usize),
+    convert: impl Fn(S) -> D,
+) {
+    let mut values = [[0; 4]; 4];
+    for (index, values) in values.iter_mut().enumerate() {
+        // SAFETY: the caller has this row.
+        let [a, b, c, d] = unsafe { *from.add(index * from_row).cast::<[S; 4]>() };
+        *values = bytemuck::try_cast([convert(a), convert(b), convert(c), convert(d)])
+            .unwrap_or_default();
+    }
+    for (index, values) in native::transpose(values).iter().enumerate() {
+        // SAFETY: as above, and any four bytes are a `D`.
+        unsafe { to.add(index * to_row).cast::<[u32; 4]>().write_unaligned(*values) };
+    }
 }
