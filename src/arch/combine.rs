@@ -1,18 +1,29 @@
-//! Replaces a few rows of floats by linear combinations of them, as Winograd's transforms do.
+//! Replaces a few rows of numbers by linear combinations of them, as Winograd's transforms do.
 
+use core::num::Wrapping;
 use core::ops::{Add, Mul, Sub};
+
+use bytemuck::{Pod, must_cast};
 
 use super::{Simd, Stretch};
 
-/// Floats that the compiler keeps in one register.
+/// Four bytes of a row: a float, a sum, or a pair of 16-bit integers.
+pub type Word = u32;
+
+/// The words that are combined at once.
+pub const WORDS: usize = 8;
+
+/// Numbers that the compiler keeps in one register.
 #[derive(Clone, Copy)]
-pub struct Vector(pub [f32; Vector::LANES]);
+pub struct Vector<E, const N: usize>(pub [E; N]);
 
-impl Vector {
-    pub const LANES: usize = 8;
+pub type Floats = Vector<f32, WORDS>;
+pub type Shorts = Vector<Wrapping<i16>, { 2 * WORDS }>;
+pub type Longs = Vector<Wrapping<i32>, WORDS>;
 
+impl<E: Copy, const N: usize> Vector<E, N> {
     #[inline(always)]
-    pub fn zip(mut self, other: Self, combine: impl Fn(f32, f32) -> f32) -> Self {
+    pub fn zip(mut self, other: Self, combine: impl Fn(E, E) -> E) -> Self {
         for (a, b) in self.0.iter_mut().zip(other.0) {
             *a = combine(*a, b);
         }
@@ -20,7 +31,7 @@ impl Vector {
     }
 }
 
-impl Add for Vector {
+impl<E: Copy + Add<Output = E>, const N: usize> Add for Vector<E, N> {
     type Output = Self;
 
     #[inline(always)]
@@ -29,7 +40,7 @@ impl Add for Vector {
     }
 }
 
-impl Sub for Vector {
+impl<E: Copy + Sub<Output = E>, const N: usize> Sub for Vector<E, N> {
     type Output = Self;
 
     #[inline(always)]
@@ -38,12 +49,12 @@ impl Sub for Vector {
     }
 }
 
-impl Mul<f32> for Vector {
+impl<E: Copy + Mul<Output = E>, const N: usize> Mul<E> for Vector<E, N> {
     type Output = Self;
 
     #[inline(always)]
-    fn mul(self, factor: f32) -> Self {
-        self.zip(Self([factor; Self::LANES]), |a, b| a * b)
+    fn mul(self, factor: E) -> Self {
+        self.zip(Self([factor; N]), |a, b| a * b)
     }
 }
 
@@ -54,7 +65,7 @@ pub struct Rows {
     pub sets: Stretch,
     /// Between the rows of one set.
     pub steps: [usize; 2],
-    /// The contiguous floats of a row.
+    /// The contiguous words of a row.
     pub len: usize,
 }
 
@@ -70,17 +81,18 @@ impl Rows {
     /// Writes each set of `OUT` rows of `to` from a set of `IN` rows of `from`, or returns `None` if
     /// they reach outside a buffer.
     #[inline(always)]
-    pub fn combine<const IN: usize, const OUT: usize>(
+    pub fn combine<E: Pod, const N: usize, const IN: usize, const OUT: usize>(
         self,
         simd: Simd,
-        from: &[f32],
-        to: &mut [f32],
-        combine: impl Fn([Vector; IN]) -> [Vector; OUT],
+        from: &[Word],
+        to: &mut [Word],
+        combine: impl Fn([Vector<E, N>; IN]) -> [Vector<E, N>; OUT],
     ) -> Option<()> {
+        const { assert!(size_of::<[E; N]>() == size_of::<[Word; WORDS]>() && align_of::<E>() <= 4) };
         if from.is_empty() {
             return Some(());
         }
-        let Some(last) = self.len.checked_sub(Vector::LANES) else {
+        let Some(last) = self.len.checked_sub(WORDS) else {
             return self.combine_short(from, to, &combine);
         };
         (self.end(0, IN)? <= from.len() && self.end(1, OUT)? <= to.len()).then_some(())?;
@@ -94,7 +106,7 @@ impl Rows {
                             |side: usize| index * outer.steps[side] + set * sets.steps[side];
                         let (source, target, mut at) = (start(0), start(1), 0);
                         loop {
-                            let mut rows = [Vector([0.0; Vector::LANES]); IN];
+                            let mut rows = [Vector([E::zeroed(); N]); IN];
                             for (row, values) in rows.iter_mut().enumerate() {
                                 // SAFETY: `at` is at most `last`, so this ends by `end(0, IN)`.
                                 values.0 =
@@ -108,7 +120,7 @@ impl Rows {
                                 break;
                             }
                             // The last vector overlaps the one before.
-                            at = last.min(at + Vector::LANES);
+                            at = last.min(at + WORDS);
                         }
                     }
                 }
@@ -119,34 +131,30 @@ impl Rows {
 
     /// As [`combine`](Self::combine), for rows shorter than a vector.
     #[cold]
-    fn combine_short<const IN: usize, const OUT: usize>(
+    fn combine_short<E: Pod, const N: usize, const IN: usize, const OUT: usize>(
         self,
-        from: &[f32],
-        to: &mut [f32],
-        combine: &dyn Fn([Vector; IN]) -> [Vector; OUT],
+        from: &[Word],
+        to: &mut [Word],
+        combine: &impl Fn([Vector<E, N>; IN]) -> [Vector<E, N>; OUT],
     ) -> Option<()> {
-        for (index, set) in (0..self.outer.count)
-            .flat_map(|index| (0..self.sets.count).map(move |set| (index, set)))
-        {
-            let start = |side: usize, row: usize| {
-                index * self.outer.steps[side]
-                    + set * self.sets.steps[side]
-                    + row * self.steps[side]
-            };
-            let mut rows = [Vector([0.0; Vector::LANES]); IN];
-            for (row, values) in rows.iter_mut().enumerate() {
-                values
-                    .0
-                    .iter_mut()
-                    .zip(from.get(start(0, row)..)?.get(..self.len)?)
-                    .for_each(|(to, from)| *to = *from);
-            }
-            for (row, values) in combine(rows).iter().enumerate() {
-                to.get_mut(start(1, row)..)?
-                    .get_mut(..self.len)?
-                    .iter_mut()
-                    .zip(values.0)
-                    .for_each(|(to, from)| *to = from);
+        for index in 0..self.outer.count {
+            for set in 0..self.sets.count {
+                let start = |side: usize, row: usize| {
+                    index * self.outer.steps[side]
+                        + set * self.sets.steps[side]
+                        + row * self.steps[side]
+                };
+                let mut rows = [[0; WORDS]; IN];
+                for (row, words) in rows.iter_mut().enumerate() {
+                    let from = from.get(start(0, row)..)?.get(..self.len)?;
+                    words.iter_mut().zip(from).for_each(|(to, from)| *to = *from);
+                }
+                let rows = combine(rows.map(|words| Vector(must_cast(words))));
+                for (row, values) in rows.iter().enumerate() {
+                    let words: [Word; WORDS] = must_cast(values.0);
+                    let to = to.get_mut(start(1, row)..)?.get_mut(..self.len)?;
+                    to.iter_mut().zip(words).for_each(|(to, from)| *to = from);
+                }
             }
         }
         Some(())

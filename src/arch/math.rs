@@ -144,3 +144,34 @@ integers!(
     i8: [i16; native::I8_DEPTH] => [i32; 4],
     i16: [i32; 1] => [i64; 2]
 );
+
+/// Products of two pairs of 16-bit integers, which Winograd's transforms make of an `i8` layer.
+pub enum Pairs {}
+
+impl Math for Pairs {
+    type Input = i16;
+    type Weight = i16;
+    type Inputs = [i16; 2];
+    type Weights = [i16; 2];
+    type Acc = i32;
+    type Portable = Lanes<Self, 4>;
+
+    kernels!(Pairs: DENSE, false);
+    /// Depthwise layers are not transformed.
+    const DEPTHWISE: Multiply<Self> = |_, _| None;
+
+    #[inline]
+    fn fit(simd: Simd, lanes: usize) -> (Simd, usize) {
+        native::fit::<Self>(simd, lanes)
+    }
+
+    #[inline(always)]
+    fn add(a: i32, b: i32) -> i32 {
+        a.wrapping_add(b)
+    }
+
+    #[inline(always)]
+    fn multiply([a, b]: [i16; 2], [c, d]: [i16; 2]) -> i32 {
+        Self::add(i32::from(a) * i32::from(c), i32::from(b) * i32::from(d))
+    }
+}

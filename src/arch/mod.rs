@@ -23,6 +23,7 @@ mod generic;
 #[cfg(helium)]
 mod helium;
 pub(crate) mod integer;
+mod interleave;
 mod lodger;
 mod math;
 pub(crate) mod pool;
@@ -54,12 +55,13 @@ mod native;
 
 use core::fmt;
 
-pub(crate) use combine::{Rows, Vector};
+pub(crate) use combine::{Floats, Longs, Rows, Shorts, Vector, WORDS, Word};
 pub(crate) use disjoint::Disjoint;
 pub(crate) use dot::Dot;
 pub(crate) use generic::{Sheet, Start, Stretch};
+pub(crate) use interleave::interleave;
 pub(crate) use lodger::Lodger;
-pub(crate) use math::Math;
+pub(crate) use math::{Math, Pairs};
 pub(crate) use rescale::{Sums, rescale_i8, rescale_i16};
 pub(crate) use spans::{nearest_span, span, span_mut};
 pub(crate) use transpose::transpose;

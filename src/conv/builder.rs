@@ -14,10 +14,11 @@ pub enum Algorithm {
     Direct,
     /// Winograd's minimal filtering wherever it applies, and the direct sum elsewhere.
     ///
-    /// It applies on hosts, to floats that are summed in `f32`, with at least 8 input features a
-    /// group, and along axes with 3 to 5 taps, a stride of 1, no input dilation and a dilation that
-    /// is small beside the output. It makes up to four times fewer multiplications, rounds more,
-    /// and needs larger packed weights and up to 4 MiB of scratch.
+    /// It applies on hosts, to `i8` and to floats that are summed in `f32`, in layers with more than a
+    /// few input and output features a group. It takes up to two axes on which each phase of a stride or
+    /// of an input dilation has 2 to 5 taps. It makes up to four times fewer multiplications, and needs
+    /// up to 4 MiB of scratch and packed weights that are several times larger. Floats round more, and
+    /// integers are exact. A processor with dot products of bytes uses those for `i8` instead.
     Winograd,
 }
 

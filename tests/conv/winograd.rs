@@ -125,6 +125,60 @@ fn no_algorithm_changes_an_integer() {
     for_all_layers(200, convs::<4>(30, 5, 72), |layer, rng| check_integers(&whole(rng, layer)));
 }
 
+/// The transforms work in 16 bits, and each fold costs the sums one of their 32.
+#[test]
+fn integers_are_exact_at_the_limits_of_the_transforms() {
+    let extreme = |high: bool| if high { i8::MAX } else { i8::MIN };
+    // A channel has the same pattern of signs along both axes, which gives the largest components.
+    let pattern = |size: usize, at: usize| {
+        let (pixel, channel) = (at / 128, at % 128);
+        extreme(
+            (channel >> (pixel % size) ^ channel >> (pixel / size % size) ^ channel >> 6) & 1 == 1,
+        )
+    };
+    for (window, zero_point) in [(3, -128), (3, 127), (4, -128), (5, 127)] {
+        let layer = plain([1, 6, 6, 128], [16, window, window, 128], 1, 0);
+        let mut case = ConvCase { clamp: None, ..whole(&mut rng("signs"), &layer) };
+        case.input = (0..case.input.len()).map(|at| pattern(6, at)).collect();
+        case.filter = (0..case.filter.len()).map(|at| pattern(window, at)).collect();
+        case.zero_points = [zero_point, 0];
+        case.shifts.fill(-18);
+        check_integers(&case);
+    }
+    // The longest sum that it takes, and one that would wrap.
+    for (channels, transformed) in [(1827, true), (1830, false)] {
+        let layer = plain([1, 6, 6, channels], [8, 3, 3, channels], 1, 0);
+        let mut case = ConvCase { clamp: None, ..whole(&mut rng("sums"), &layer) };
+        case.input.fill(i8::MAX);
+        case.filter.fill(i8::MIN);
+        case.zero_points = [-128, 0];
+        case.shifts.fill(-23);
+        check_integers(&case);
+        let len = |algorithm| layer.conv().algorithm(algorithm).plan::<i8>().packed_len();
+        assert_eq!(len(Algorithm::Winograd) > len(Algorithm::Direct), transformed);
+    }
+}
+
+#[test]
+fn strides_and_gaps_are_folded_in_phases() {
+    let rng = &mut rng("phases");
+    let layers = [
+        plain([1, 40, 43, 3], [24, 7, 7, 3], 2, 3),
+        plain([2, 25, 31, 16], [16, 6, 5, 16], 3, 1),
+        ConvLayer { input_dilation: vec![2, 3], ..plain([1, 14, 15, 16], [16, 4, 7, 16], 1, 2) },
+    ];
+    for layer in layers.into_iter().flat_map(in_both_orders) {
+        assert!(check::<f32, 4>(rng, &layer, Algorithm::Winograd, BOUND)[0], "{layer:?}");
+        check_integers(&whole(rng, &layer));
+    }
+    for layer in [
+        plain([1, 112, 112, 3], [64, 7, 7, 3], 2, 3),
+        plain([1, 56, 56, 64], [128, 3, 3, 64], 2, 1),
+    ] {
+        check::<f32, 4>(rng, &layer, Algorithm::Auto, BOUND);
+    }
+}
+
 #[test]
 fn resnet_layers_choose_it_and_stay_within_the_bound() {
     let rng = &mut rng("resnet");

@@ -8,7 +8,7 @@ use Operand::{Each, One};
 use super::{with_dot, with_neon};
 use crate::arch::generic::Register;
 use crate::arch::shell::{read, register};
-use crate::arch::{Dot, Math};
+use crate::arch::{Dot, Math, Pairs};
 
 /// The register that this target has for a kind of multiply-add.
 pub trait Registers: Math {
@@ -24,7 +24,7 @@ macro_rules! registers {
 }
 
 // Integers widen each half of their operands into a register of sums.
-registers!(f32: float32x4_t, f64: float64x2_t, i8: int32x4x2_t, i16: int64x2x2_t);
+registers!(f32: float32x4_t, f64: float64x2_t, i8: int32x4x2_t, i16: int64x2x2_t, Pairs: int32x4x2_t);
 
 /// The inputs of a multiply-add. A tile uses one variant throughout, so no branch is compiled.
 ///
@@ -39,9 +39,9 @@ pub enum Operand<Scalar, Vector> {
 /// `sums` after one instruction. The compiler has no stable `sdot`, and does not reliably keep
 /// a lone input in a lane.
 macro_rules! accumulate {
-    ($instruction:literal, $sums:expr, $w:expr, $class:ident $x:expr) => {{
+    ($instruction:literal, $sums:expr, $w:expr, $class:ident $x:expr $(, $flags:ident)?) => {{
         let mut sums = $sums;
-        asm!($instruction, inout(vreg) sums, in(vreg) $w, in($class) $x, options(pure, nomem, nostack, preserves_flags));
+        asm!($instruction, inout(vreg) sums, in(vreg) $w, in($class) $x, options(pure, nomem, nostack $(, $flags)?));
         sums
     }};
 }
@@ -72,13 +72,38 @@ register!(i8 in int32x4x2_t, with_neon, 6 x 2, Operand<i16, int16x8_t>, int16x8_
     load_weights(from: *const [i8; 1]) -> int16x8_t = vmovl_s8(read(from));
     mul_add(sums: Self, x: Self::Inputs, w: int16x8_t) = match x {
         One(x) => Self(
-            accumulate!("smlal {:v}.4s, {:v}.4h, {:v}.h[0]", sums.0, w, vreg_low16 x),
-            accumulate!("smlal2 {:v}.4s, {:v}.8h, {:v}.h[0]", sums.1, w, vreg_low16 x),
+            accumulate!("smlal {:v}.4s, {:v}.4h, {:v}.h[0]", sums.0, w, vreg_low16 x, preserves_flags),
+            accumulate!("smlal2 {:v}.4s, {:v}.8h, {:v}.h[0]", sums.1, w, vreg_low16 x, preserves_flags),
         ),
-        Each(x) => Self(vmlal_s16(sums.0, vget_low_s16(w), vget_low_s16(x)), vmlal_high_s16(sums.1, w, x)),
+        Each(x) => widening_add(sums, x, w),
     };
     add(a: Self, b: Self) = Self(vaddq_s32(a.0, b.0), vaddq_s32(a.1, b.1));
 });
+
+// Loading parts the first halves of the pairs from the second.
+register!(Pairs in int32x4x2_t, with_neon, 6 x 2, Operand<i32, int16x8x2_t>, int16x8x2_t {
+    broadcast(from: *const [i16; 2]) -> Self::Inputs = One(read(from));
+    load_inputs(from: *const [i16; 2]) -> Self::Inputs = Each(vld2q_s16(from.cast()));
+    load_weights(from: *const [i16; 2]) -> int16x8x2_t = vld2q_s16(from.cast());
+    mul_add(sums: Self, x: Self::Inputs, w: int16x8x2_t) = match x {
+        One(x) => {
+            let low = accumulate!("smlal {:v}.4s, {:v}.4h, {:v}.h[0]", sums.0, w.0, vreg_low16 x, preserves_flags);
+            let high = accumulate!("smlal2 {:v}.4s, {:v}.8h, {:v}.h[0]", sums.1, w.0, vreg_low16 x, preserves_flags);
+            Self(
+                accumulate!("smlal {:v}.4s, {:v}.4h, {:v}.h[1]", low, w.1, vreg_low16 x, preserves_flags),
+                accumulate!("smlal2 {:v}.4s, {:v}.8h, {:v}.h[1]", high, w.1, vreg_low16 x, preserves_flags),
+            )
+        }
+        Each(x) => widening_add(widening_add(sums, x.0, w.0), x.1, w.1),
+    };
+    add(a: Self, b: Self) = Self(vaddq_s32(a.0, b.0), vaddq_s32(a.1, b.1));
+});
+
+#[inline]
+#[target_feature(enable = "neon")]
+fn widening_add(sums: int32x4x2_t, x: int16x8_t, w: int16x8_t) -> int32x4x2_t {
+    int32x4x2_t(vmlal_s16(sums.0, vget_low_s16(w), vget_low_s16(x)), vmlal_high_s16(sums.1, w, x))
+}
 
 register!(i16 in int64x2x2_t, with_neon, 6 x 2, Operand<i32, int32x4_t>, int32x4_t {
     broadcast(from: *const [i32; 1]) -> Self::Inputs = One(read(from));
@@ -87,8 +112,8 @@ register!(i16 in int64x2x2_t, with_neon, 6 x 2, Operand<i32, int32x4_t>, int32x4
         vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(read(from))))));
     mul_add(sums: Self, x: Self::Inputs, w: int32x4_t) = match x {
         One(x) => Self(
-            accumulate!("smlal {:v}.2d, {:v}.2s, {:v}.s[0]", sums.0, w, vreg x),
-            accumulate!("smlal2 {:v}.2d, {:v}.4s, {:v}.s[0]", sums.1, w, vreg x),
+            accumulate!("smlal {:v}.2d, {:v}.2s, {:v}.s[0]", sums.0, w, vreg x, preserves_flags),
+            accumulate!("smlal2 {:v}.2d, {:v}.4s, {:v}.s[0]", sums.1, w, vreg x, preserves_flags),
         ),
         Each(x) => Self(vmlal_s32(sums.0, vget_low_s32(w), vget_low_s32(x)), vmlal_high_s32(sums.1, w, x)),
     };
@@ -109,8 +134,12 @@ fn sdot(sums: int32x4_t, x: Operand<i32, int32x4_t>, w: int32x4_t) -> int32x4_t 
     // SAFETY: the instruction is `dotprod`'s, and touches only its operands.
     unsafe {
         match x {
-            One(x) => accumulate!("sdot {:v}.4s, {:v}.16b, {:v}.4b[0]", sums, w, vreg x),
-            Each(x) => accumulate!("sdot {:v}.4s, {:v}.16b, {:v}.16b", sums, w, vreg x),
+            One(x) => {
+                accumulate!("sdot {:v}.4s, {:v}.16b, {:v}.4b[0]", sums, w, vreg x, preserves_flags)
+            }
+            Each(x) => {
+                accumulate!("sdot {:v}.4s, {:v}.16b, {:v}.16b", sums, w, vreg x, preserves_flags)
+            }
         }
     }
 }

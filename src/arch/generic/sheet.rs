@@ -62,6 +62,28 @@ pub struct Sheet<'a, A: Math> {
 }
 
 impl<A: Math> Sheet<'_, A> {
+    /// How many rows apart dilated taps are, if rows that far apart are enough to share their inputs.
+    #[inline(always)]
+    fn phases(&self) -> Option<usize> {
+        let (row, tap) = (self.rows.steps[0], self.taps.steps[0]);
+        let phases = (tap > row && self.rows.count >= 6).then(|| tap.checked_div(row))??;
+        (phases * row == tap && phases <= self.rows.count / 3).then_some(phases)
+    }
+
+    /// Every `phases`th row from `first` on.
+    fn phase(&mut self, first: usize, phases: usize) -> Option<Sheet<'_, A>> {
+        let Stretch { count, steps } = self.rows;
+        Some(Sheet {
+            input: self.input.get(first * steps[0]..).unwrap_or_default(),
+            output: self.output.skip(first * steps[1])?,
+            rows: Stretch {
+                count: (count - first).div_ceil(nonzero(phases)),
+                steps: steps.map(|step| step * phases),
+            },
+            ..*self
+        })
+    }
+
     /// Whether everything that tiles touch for `lanes` lanes is inside its buffer.
     #[cfg_attr(target_os = "none", inline(never))]
     pub(in crate::arch) fn in_bounds(&self, lanes: usize, depthwise: bool) -> Option<bool> {
@@ -94,12 +116,21 @@ impl<A: Math> Sheet<'_, A> {
 pub unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
     sheet: &mut Sheet<'_, A>,
 ) -> Option<()> {
+    if const { HOSTED && DEPTHWISE }
+        && let Some(phases) = sheet.phases()
+    {
+        // SAFETY: the caller has the instruction set.
+        return (0..phases).try_for_each(|phase| unsafe {
+            multiply::<A, V, DEPTHWISE>(&mut sheet.phase(phase, phases)?)
+        });
+    }
     let vectors = sheet.lanes.div_ceil(V::LANES);
     sheet.in_bounds(vectors.checked_mul(V::LANES)?, DEPTHWISE)?.then_some(())?;
     let output = sheet.output.start();
     let sheet = &*sheet;
     let Sheet { rows, lines, taps, .. } = *sheet;
     let reading = Reading::new(DEPTHWISE, rows.steps[0], taps.steps[0]);
+    let run_steps = [if const { HOSTED && DEPTHWISE } { tile::run_steps(sheet) } else { None }; _];
 
     // Tiles of even height: a short one at the end could not hide the multiply-add's latency.
     let tiles = rows.count.div_ceil(const { tile::most_rows::<A, V>(DEPTHWISE, 1) });
@@ -120,20 +151,26 @@ pub unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
         let (input, output) =
             (sheet.input.as_ptr().wrapping_add(at(0)), output.wrapping_add(at(1)));
         if count > 0 {
-            let series = Series { input, output, lane: vector * V::LANES, count, across };
+            let series =
+                Series { input, output, lane: vector * V::LANES, count, across, run_steps };
             // SAFETY: the loops below cover the sheet once, and `in_bounds` has passed for it.
             unsafe { tile::pick::<A, V, DEPTHWISE>(height, width, reading)(sheet, series) };
         }
     };
 
-    let wide = if rows.count <= 2 { V::FLAT_VECTORS } else { V::VECTORS };
+    let widest = const { tile::most_vectors::<A, V>(DEPTHWISE) };
+    let wide = if rows.count <= 2 { widest } else { widest.min(V::VECTORS) };
 
     // Going across all the lanes touches the input and the output in memory order. Going down
     // keeps one strip of weights in the cache, which matters when they do not all fit.
     let (strips, rest) = (vectors / wide, vectors % wide);
     let weight_bytes =
         (taps.count * sheet.runs.len()).saturating_mul(sheet.lanes * size_of::<A::Weights>());
-    if HOSTED && strips >= 3 && weight_bytes <= 24 << 10 {
+    if HOSTED
+        && (wide * V::LANES).is_multiple_of(A::PANEL)
+        && strips >= 3
+        && weight_bytes <= 24 << 10
+    {
         for line in 0..lines.count {
             for (first, height, count) in bands() {
                 for row in (0..count).map(|tile| first + tile * height) {

@@ -4,8 +4,9 @@
 
 use super::{Register, Sheet, Start};
 use crate::arch::{HOSTED, Math, opaque};
+use crate::window::min;
 
-/// Some tiles of one size: each lies below the last, or to its right.
+/// Some tiles of one size: each lies below the last, or to its right if it is whole panels wide.
 pub struct Series<A: Math> {
     /// At the first tile's first row, and lane 0.
     pub input: *const A::Inputs,
@@ -13,6 +14,29 @@ pub struct Series<A: Math> {
     pub lane: usize,
     pub count: usize,
     pub across: bool,
+    /// From [`run_steps`]. A microcontroller has no stack for them.
+    pub run_steps: [Option<[[usize; 2]; 2]>; HOSTED as usize],
+}
+
+/// The taps that a window three wide makes.
+const fn short_run<A: Math>() -> usize {
+    3_usize.div_ceil(A::DEPTH)
+}
+
+/// The bytes to the first run and from each to the next, in the input and in the weights, if the runs
+/// are evenly spaced and short. Those are the commonest depthwise ones, and pay for no look-up or loop.
+#[inline(always)]
+pub fn run_steps<A: Math>(sheet: &Sheet<'_, A>) -> Option<[[usize; 2]; 2]> {
+    let mut steps = sheet
+        .runs
+        .array_windows()
+        .map(|[[x, w], [next_x, next_w]]| [next_x.wrapping_sub(*x), next_w.wrapping_sub(*w)]);
+    let (first, step) = (*sheet.runs.first()?, steps.next().unwrap_or_default());
+    let bytes = |[x, w]: [usize; 2]| {
+        [x.wrapping_mul(size_of::<A::Inputs>()), w.wrapping_mul(size_of::<A::Weights>())]
+    };
+    (sheet.taps.count == short_run::<A>() && steps.all(|other| other == step))
+        .then(|| [bytes(first), bytes(step)])
 }
 
 /// How a tile reads its input.
@@ -38,6 +62,12 @@ impl Reading {
 }
 
 type Tiles<A> = unsafe fn(&Sheet<'_, A>, Series<A>);
+
+/// The most vectors of a tile with one or two rows.
+pub const fn most_vectors<A: Math, V: Register<A>>(depthwise: bool) -> usize {
+    // Depthwise integers are copied a panel at a time.
+    if depthwise && !A::FLOAT { min(V::FLAT_VECTORS, A::PANEL / V::LANES) } else { V::FLAT_VECTORS }
+}
 
 /// The most rows of a tile with this many vectors.
 pub const fn most_rows<A: Math, V: Register<A>>(depthwise: bool, vectors: usize) -> usize {
@@ -71,7 +101,7 @@ pub fn pick<A: Math, V: Register<A>, const DEPTHWISE: bool>(
             }
         };
     }
-    among!(vectors <= V::FLAT_VECTORS, VECTORS in [4 3 2], among!(rows <= most_rows::<A, V>(DEPTHWISE, VECTORS), ROWS in [6 5 4 3 2], {
+    among!(vectors <= most_vectors::<A, V>(DEPTHWISE), VECTORS in [4 3 2], among!(rows <= most_rows::<A, V>(DEPTHWISE, VECTORS), ROWS in [6 5 4 3 2], {
         if const { !DEPTHWISE } {
             tiles::<A, V, ROWS, VECTORS, BROADCAST>
         } else if const { ROWS < 3 } {
@@ -107,28 +137,46 @@ unsafe fn tiles<
             #[inline(always)]
             move || {
                 let Sheet { start, runs, taps, rows, panel_step, .. } = *sheet;
-                let Series { mut input, mut output, mut lane, count, across } = series;
-                let steps = Steps { row: rows.steps[0], tap: taps.steps, panel: panel_step };
+                let Series { input, output, lane, count, across, run_steps } = series;
+                let steps = Steps::new::<A>(rows.steps[0], taps.steps, panel_step);
+                let mut first = input.wrapping_add(if READING == BROADCAST { 0 } else { lane });
+                let mut weights = sheet.weights.as_ptr().wrapping_add(steps.lane::<A>(lane));
+                let (mut output, mut lane, width) = (output.add(lane), lane, VECTORS * V::LANES);
+                // In the input, the weights, the output and the lanes.
+                let moves = match HOSTED && across {
+                    true => [
+                        if READING == BROADCAST { 0 } else { width },
+                        steps.lane::<A>(width),
+                        width,
+                        width,
+                    ],
+                    false => {
+                        [rows.steps[0].wrapping_mul(ROWS), 0, rows.steps[1].wrapping_mul(ROWS), 0]
+                    }
+                };
                 for _ in 0..count {
-                    let first = input.wrapping_add(if READING == BROADCAST { 0 } else { lane });
-                    let weights = sheet.weights.as_ptr().wrapping_add(steps.lane::<A>(lane));
                     let mut tile = Tile::<V, ROWS, VECTORS>::new(start, lane);
-                    // The commonest depthwise run is too short to pay for a loop of its own.
-                    if const { READING != BROADCAST && READING != SEPARATE } && taps.count == 3 {
-                        for &[x, w] in runs {
-                            tile.run::<A, READING>(first.add(x), weights.add(w), 3, steps);
+                    if const { READING != BROADCAST && READING != SEPARATE }
+                        && let Some(&Some([[x, w], [x_step, w_step]])) = run_steps.first()
+                    {
+                        let (mut input, mut weights) = (first.byte_add(x), weights.byte_add(w));
+                        for _ in runs {
+                            tile.run::<A, READING>(input, weights, short_run::<A>(), steps);
+                            input = opaque(input.wrapping_byte_add(x_step));
+                            weights = weights.wrapping_byte_add(w_step);
                         }
                     } else {
                         for &[x, w] in runs {
                             tile.run::<A, READING>(first.add(x), weights.add(w), taps.count, steps);
                         }
                     }
-                    tile.finish(sheet, output.add(lane));
-                    if HOSTED && across {
-                        lane += VECTORS * V::LANES;
-                    } else {
-                        input = input.wrapping_add(rows.steps[0].wrapping_mul(ROWS));
-                        output = output.wrapping_add(rows.steps[1].wrapping_mul(ROWS));
+                    tile.finish(sheet, output);
+                    (first, weights) =
+                        (first.wrapping_add(moves[0]), weights.wrapping_add(moves[1]));
+                    (output, lane) = (output.wrapping_add(moves[2]), lane + moves[3]);
+                    if HOSTED {
+                        // Or else each tile works its addresses out anew, and its loads wait for that.
+                        (first, weights) = (opaque(first), opaque(weights));
                     }
                 }
             },
@@ -144,9 +192,19 @@ struct Steps {
     tap: [usize; 2],
     /// Between panels, in the weights.
     panel: usize,
+    /// Between taps in the input. An addition that scales its step would take twice as long.
+    tap_bytes: usize,
 }
 
 impl Steps {
+    #[inline(always)]
+    fn new<A: Math>(row: usize, tap: [usize; 2], panel: usize) -> Self {
+        let bytes = tap[0].wrapping_mul(size_of::<A::Inputs>());
+        let tap_bytes =
+            if HOSTED { opaque(core::ptr::without_provenance::<u8>(bytes)).addr() } else { bytes };
+        Self { row, tap, panel, tap_bytes }
+    }
+
     /// Where the weights of `lane` are. A tile is whole panels or lies within one, so this also
     /// counts from a tile's first lane.
     #[inline(always)]
@@ -188,8 +246,8 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
             }
             for _ in 0..taps {
                 self.tap::<A, READING>(input, weights, steps);
-                input = input.wrapping_add(steps.tap[0]);
-                if cfg!(target_arch = "aarch64") {
+                input = input.wrapping_byte_add(steps.tap_bytes);
+                if const { HOSTED } {
                     // Or else each row gets a pointer of its own to advance.
                     input = opaque(input);
                 }
@@ -246,26 +304,26 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
             for vector in 0..VECTORS {
                 let (input, weights) =
                     (input.add(vector * V::LANES), weights.add(steps.lane::<A>(vector * V::LANES)));
-                // A tap at a time, so that no sum is needed again before its last step is done.
-                // A row's input is the one that the next row had `STRIDE` taps ago.
-                let (mut held, mut last) = ([[V::load_inputs(input); ROWS]; STRIDE], input);
-                for tap in 0..TAPS {
-                    let (x, w) =
-                        (&mut held[tap % STRIDE], V::load_weights(weights.add(tap * steps.tap[1])));
-                    let mut next = input.add(tap * steps.tap[0]);
-                    for row in 0..ROWS {
-                        if tap < STRIDE {
-                            (x[row], last) = (V::load_inputs(next), next);
-                            next = opaque(next.wrapping_add(steps.row));
-                        } else if row + 1 < ROWS {
-                            x[row] = x[row + 1];
-                        } else {
-                            last = last.add(steps.tap[0]);
-                            x[row] = V::load_inputs(last);
-                        }
-                        self.0[row][vector] = V::mul_add(self.0[row][vector], x[row], w);
-                    }
+                let mut w = [V::load_weights(weights); TAPS];
+                for tap in 1..TAPS {
+                    w[tap] = V::load_weights(weights.add(tap * steps.tap[1]));
                 }
+                // An input at a time, so that each is used up as soon as it is loaded.
+                let mut next = input;
+                unrolled!(row in 0..ROWS => {
+                    for offset in 0..if row + 1 < ROWS { STRIDE } else { TAPS } {
+                        if offset < TAPS {
+                            let x = V::load_inputs(next);
+                            for back in 0..3 {
+                                if back <= row && offset + back * STRIDE < TAPS {
+                                    let sums = &mut self.0[row - back][vector];
+                                    *sums = V::mul_add(*sums, x, w[offset + back * STRIDE]);
+                                }
+                            }
+                        }
+                        next = opaque(next.wrapping_byte_add(steps.tap_bytes));
+                    }
+                });
             }
         }
     }

@@ -1,11 +1,12 @@
 //! The AVX2 and AVX-512 registers of each kind of multiply-add.
 
 use core::arch::x86_64::*;
+use core::convert::identity;
 
 use super::{with_avx2, with_avx512, with_vnni};
 use crate::arch::generic::Register;
 use crate::arch::shell::{read, register};
-use crate::arch::{Dot, Math};
+use crate::arch::{Dot, Math, Pairs};
 
 /// The registers that this target has for a kind of multiply-add.
 pub trait Registers: Math {
@@ -27,6 +28,7 @@ registers! {
     f64: __m256d __m512d,
     i8: __m256i __m512i,
     i16: __m256i __m512i,
+    Pairs: __m256i __m512i,
 }
 
 // `max` and `min` return their second operand when either is NaN, so the sum goes second.
@@ -49,21 +51,27 @@ float!(f64 in __m256d, with_avx2, 6 x 2: _mm256_set1_pd _mm256_fmadd_pd _mm256_a
 float!(f32 in __m512, with_avx512, 6 or 4 x 4: _mm512_set1_ps _mm512_fmadd_ps _mm512_add_ps _mm512_min_ps _mm512_max_ps);
 float!(f64 in __m512d, with_avx512, 6 or 4 x 4: _mm512_set1_pd _mm512_fmadd_pd _mm512_add_pd _mm512_min_pd _mm512_max_pd);
 
-register!(i8 in __m256i, with_avx2, 6 x 2 {
-    broadcast(from: *const [i16; 2]) = _mm256_set1_epi32(read(from));
-    load_inputs(from: *const [i16; 2]) = read(from);
-    load_weights(from: *const [i8; 2]) = _mm256_cvtepi8_epi16(read(from));
-    mul_add(sums: Self, x: Self, w: Self) = _mm256_add_epi32(sums, _mm256_madd_epi16(x, w));
-    add(a: Self, b: Self) = _mm256_add_epi32(a, b);
-});
+// The weights of `i8` are widened as they are loaded, and those of `Pairs` are wide already.
+macro_rules! pairs {
+    ($register:ident, $enable:ident, $rows:literal $(or $depthwise_rows:literal)? x $vectors:literal:
+        $splat:ident $widen:ident $madd:ident $add:ident) => {
+        pairs!(i8, i8, $widen: $register, $enable, $rows $(or $depthwise_rows)? x $vectors: $splat $madd $add);
+        pairs!(Pairs, i16, identity: $register, $enable, $rows x $vectors: $splat $madd $add);
+    };
+    ($math:ident, $weight:ident, $widen:ident: $register:ident, $enable:ident,
+        $rows:literal $(or $depthwise_rows:literal)? x $vectors:literal: $splat:ident $madd:ident $add:ident) => {
+        register!($math in $register, $enable, $rows $(or $depthwise_rows)? x $vectors {
+            broadcast(from: *const [i16; 2]) = $splat(read(from));
+            load_inputs(from: *const [i16; 2]) = read(from);
+            load_weights(from: *const [$weight; 2]) = $widen(read(from));
+            mul_add(sums: Self, x: Self, w: Self) = $add(sums, $madd(x, w));
+            add(a: Self, b: Self) = $add(a, b);
+        });
+    };
+}
 
-register!(i8 in __m512i, with_avx512, 6 or 4 x 4 {
-    broadcast(from: *const [i16; 2]) = _mm512_set1_epi32(read(from));
-    load_inputs(from: *const [i16; 2]) = read(from);
-    load_weights(from: *const [i8; 2]) = _mm512_cvtepi8_epi16(read(from));
-    mul_add(sums: Self, x: Self, w: Self) = _mm512_add_epi32(sums, _mm512_madd_epi16(x, w));
-    add(a: Self, b: Self) = _mm512_add_epi32(a, b);
-});
+pairs!(__m256i, with_avx2, 6 x 2: _mm256_set1_epi32 _mm256_cvtepi8_epi16 _mm256_madd_epi16 _mm256_add_epi32);
+pairs!(__m512i, with_avx512, 6 or 4 x 4: _mm512_set1_epi32 _mm512_cvtepi8_epi16 _mm512_madd_epi16 _mm512_add_epi32);
 
 register!(i16 in __m256i, with_avx2, 6 x 2 {
     broadcast(from: *const [i32; 1]) = _mm256_set1_epi32(read(from));

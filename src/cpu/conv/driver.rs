@@ -18,10 +18,11 @@ use core::sync::atomic::AtomicBool;
 use super::compute::{Acc, Inputs, MathOf};
 use super::nest::{Nest, Side};
 use super::pack::{Block, Panels, PanelsMut, Plain};
+use super::pixels;
 use super::place::Place;
 use super::region::Region;
 use super::segment::Span;
-use crate::arch::{Disjoint, Lodger, Multiply, Sheet, Simd, Vector};
+use crate::arch::{Disjoint, Lodger, Multiply, Sheet, Simd, WORDS};
 use crate::conv::{ConvElement, Ends};
 use crate::cpu::scratch::Scratch;
 use crate::error::Error;
@@ -94,6 +95,12 @@ impl<T: ConvElement> Job<'_, T> {
         let work = work.get();
         for task in tasks.clone() {
             job.select(task, task > tasks.start, work);
+            if const { pixels::serves::<T>() } && job.nest.along_pixels {
+                job.load_weights(work)?;
+                let lanes = (work.block, &job.panels(work.block, &work.panels)?);
+                job.along_pixels(lanes, &mut work.place, (work.staged, work.sums), &mut output)?;
+                continue;
+            }
             loop {
                 job.load(work)?;
                 job.multiply(work, &mut output)?;
@@ -162,9 +169,14 @@ impl<T: ConvElement> Job<'_, T> {
         if !work.in_place.0 && !work.same_inputs {
             self.stage(block, place, work.staged)?;
         }
+        self.load_weights(work)
+    }
+
+    #[inline(always)]
+    fn load_weights(&self, work: &mut Work<'_, T>) -> Option<()> {
         match self.source {
             Source::Plain(plain, pack) if !work.same_weights => {
-                pack(plain, self.simd, block, place, &mut work.panels)
+                pack(plain, self.simd, work.block, &mut work.place, &mut work.panels)
             }
             _ => Some(()),
         }
@@ -277,12 +289,12 @@ impl<T: ConvElement> Job<'_, T> {
         self.nest.in_place::<T>(block.lanes.len.is_multiple_of(self.width))
     }
 
-    /// The lanes of a row of sums in scratch. Winograd's transforms read them all, so there they
-    /// are no more than the kernel can be made to write at little cost.
+    /// The lanes of a row of sums in scratch. Winograd's transforms read them all, so floats there
+    /// are no more than the kernel can be made to write at little cost. Integers are rescaled in panels.
     pub fn sum_lanes(&self, block: Block) -> usize {
-        match self.nest.components() {
-            1 => block.padded::<T>(),
-            _ => block.lanes.len.next_multiple_of(self.width.max(Vector::LANES)),
+        match self.nest.components() > 1 && T::QUANTIZED_BITS.is_none() {
+            true => block.lanes.len.next_multiple_of(self.width.max(WORDS)),
+            false => block.padded::<T>(),
         }
     }
 }

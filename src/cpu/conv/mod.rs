@@ -8,15 +8,18 @@
 
 mod bias;
 mod compute;
-mod dot;
+mod cost;
 mod driver;
 mod integer;
 mod margin;
 mod nest;
 mod pack;
 mod pack_const;
+mod pairs;
+mod pixels;
 mod place;
 mod pointwise;
+mod recast;
 mod region;
 mod rows;
 mod schedule;
@@ -46,6 +49,7 @@ use compute::MathOf;
 use driver::{Driver, Job, Source};
 use nest::{Dim, Nest};
 use pack::Plain;
+use recast::{Byte, Wide};
 use schedule::Route;
 
 /// Runs the body on a copy of a schedule. A microcontroller keeps the copy in scratch, unless that is
@@ -102,16 +106,17 @@ impl<T, W: Workers> Kernels<T, Host> for W {
         if const { integer::serves::<T>() } {
             return integer::pack(&plan.schedule, &plain, buffer).map(|()| start);
         }
-        for nest in core::iter::once(&plan.schedule.nest).chain(plan.schedule.winograd()) {
-            plain.pack_whole(nest, self.simd(), &mut buffer).ok_or(Error::Internal)?;
-        }
-        if const { dot::serves::<T>() }
-            && let Some(nest) = plan.schedule.dot()
-        {
-            dot::weights(&plain)
-                .pack_whole(nest, self.simd(), &mut buffer)
-                .ok_or(Error::Internal)?;
-        }
+        let (schedule, simd) = (&plan.schedule, self.simd());
+        let mut pack = || {
+            plain.pack_whole(Some(&schedule.nest), simd, &mut buffer)?;
+            if const { recast::serves::<T>() } {
+                plain.recast::<Byte>().pack_whole(schedule.dot(), simd, &mut buffer)?;
+                plain.recast::<Wide>().pack_whole(schedule.winograd(), simd, &mut buffer)
+            } else {
+                plain.pack_whole(schedule.winograd(), simd, &mut buffer)
+            }
+        };
+        pack().ok_or(Error::Internal)?;
         Ok(start)
     }
 
@@ -241,15 +246,32 @@ fn convolve_plain<T: ConvElement, const R: usize>(
     }
     let Route::Boxes { kernel, .. } = schedule.route else { return Err(Error::Internal) };
     let call = Call { kernel, input, ends, scratch: schedule.scratch_len() };
-    if const { dot::serves::<T>() }
-        && let Some(nest) = schedule.dot()
-        && Dot::runs_on(workers.simd())
-    {
-        let (call, weights, output) =
-            (dot::call(&call), dot::weights(weights), cast_slice_mut(output));
-        return run(workers, &call, nest, Job::general, Source::plain(&weights), output).map(drop);
-    }
-    if let Some(nest) = schedule.winograd()
+    if const { recast::serves::<T>() } {
+        if let Some(nest) = schedule.dot().filter(|_| Dot::runs_on(workers.simd())) {
+            let (weights, output) = (weights.recast::<Byte>(), cast_slice_mut(output));
+            return run(
+                workers,
+                &call.recast(),
+                nest,
+                Job::general,
+                Source::plain(&weights),
+                output,
+            )
+            .map(drop);
+        }
+        if let Some(nest) = schedule.winograd() {
+            let (weights, output) = (weights.recast::<Wide>(), cast_slice_mut(output));
+            return run(
+                workers,
+                &call.recast(),
+                nest,
+                Job::general,
+                Source::plain(&weights),
+                output,
+            )
+            .map(drop);
+        }
+    } else if let Some(nest) = schedule.winograd()
         && run(workers, &call, nest, Job::general, Source::plain(weights), output)?
     {
         return Ok(());
@@ -269,7 +291,7 @@ fn run<T: ConvElement, const R: usize>(
     output: &mut [T],
 ) -> Result<bool, Error> {
     let Call { kernel, input, ends, scratch } = *call;
-    let (simd, width) = arch::fit::<MathOf<T>>(workers.simd(), nest.lanes.count);
+    let (simd, width) = arch::fit::<MathOf<T>>(workers.simd(), Nest::kernel_lanes(nest));
     let job =
         Job { nest, kernel, simd, width, input, source, ends, spoiled: AtomicBool::new(false) };
     let threads = workers.threads(|| split::nanos(&job, output.len()));
@@ -301,15 +323,21 @@ fn convolve_packed<T: ConvElement, const R: usize>(
     };
     let direct = Source::packed(&schedule.nest, &mut bytes)?;
     let call = Call { kernel, input, ends: layer.ends, scratch: schedule.packed_scratch_len() };
-    if const { dot::serves::<T>() }
-        && let Some(nest) = schedule.dot()
-        && Dot::runs_on(workers.simd())
-    {
-        let (call, source, output) =
-            (dot::call(&call), Source::packed(nest, &mut bytes)?, cast_slice_mut(output));
-        return run(workers, &call, nest, dot::packed_driver(nest), source, output).map(drop);
-    }
-    if let Some(nest) = schedule.winograd()
+    if const { recast::serves::<T>() } {
+        if let Some(nest) = schedule.dot() {
+            let source = Source::<Byte>::packed(nest, &mut bytes)?;
+            if Dot::runs_on(workers.simd()) {
+                let driver = if pointwise::suits(nest) { pointwise::run } else { Job::general };
+                return run(workers, &call.recast(), nest, driver, source, cast_slice_mut(output))
+                    .map(drop);
+            }
+        }
+        if let Some(nest) = schedule.winograd() {
+            let (source, output) =
+                (Source::<Wide>::packed(nest, &mut bytes)?, cast_slice_mut(output));
+            return run(workers, &call.recast(), nest, Job::general, source, output).map(drop);
+        }
+    } else if let Some(nest) = schedule.winograd()
         && run(workers, &call, nest, Job::general, Source::packed(nest, &mut bytes)?, output)?
     {
         return Ok(());

@@ -3,10 +3,10 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::compute::MathOf;
-use super::integer;
-use super::margin::{self, Margin};
+use super::margin::Margin;
 use super::tiling::Room;
 use super::winograd::{Fold, MOST_FOLDS};
+use super::{integer, pairs, pixels};
 use crate::arch::{HOSTED, Math};
 use crate::conv::{ConvElement, ConvGeometry, Layout};
 use crate::window::{Axis, min, nonzero};
@@ -69,9 +69,15 @@ pub struct Dim {
     pub outputs: usize,
     /// The most taps in a box.
     pub taps: usize,
+    /// A microcontroller has no room for one.
+    pub margin: [Option<Margin>; HOSTED as usize],
 }
 
 impl Dim {
+    const fn new(axis: Axis, steps: Steps) -> Self {
+        Self { axis, steps, outputs: 1, taps: 1, margin: [None; _] }
+    }
+
     /// How many boxes the outputs make.
     pub const fn boxes(&self) -> usize {
         self.axis.output.div_ceil(nonzero(self.outputs))
@@ -95,6 +101,8 @@ pub struct Nest<Dims: ?Sized = [Dim]> {
     /// The other of the two.
     pub outer: Fan,
     pub depthwise: bool,
+    /// Whether registers hold pixels of the last dim, and each lane is run on its own.
+    pub along_pixels: bool,
     pub gradient: Option<Gradient>,
     /// Where the first element of each tensor is.
     pub origin: Steps,
@@ -107,7 +115,8 @@ pub struct Nest<Dims: ?Sized = [Dim]> {
     pub room: Room,
     /// The dim of the first spatial axis.
     pub rows: usize,
-    pub margin: Option<Margin>,
+    /// Whether some dim has a margin.
+    pub margins: bool,
     /// The dims that Winograd's algorithm folds, the outermost first.
     pub folds: [Option<Fold>; MOST_FOLDS],
     /// In the order of the sum and of packed weights.
@@ -147,10 +156,10 @@ impl Nest {
     /// Whether the kernel can read the input where it is, and write the output, given whether the
     /// lanes fill `whole` registers.
     pub const fn in_place<T: ConvElement>(&self, whole: bool) -> (bool, bool) {
-        let native = T::NATIVE && self.components() == 1;
+        let native = T::NATIVE && self.components() == 1 && !(HOSTED && self.along_pixels);
         let whole = native && whole;
-        let side_by_side = self.lanes.steps.input == 1 && self.margin().is_none();
-        let input = if self.depthwise { whole && side_by_side } else { native };
+        let input = if self.depthwise { whole && self.lanes.steps.input == 1 } else { native };
+        let input = input && !(HOSTED && self.margins);
         // Only a mirrored output starts past 0, and kernels do not write backwards.
         (input, whole && self.lanes.steps.output == 1 && self.origin.output == 0)
     }
@@ -163,6 +172,7 @@ impl<const R: usize> Nest<[Dim; R]> {
             lanes: fan,
             outer: fan,
             depthwise: false,
+            along_pixels: false,
             gradient: None,
             origin: Steps::ZERO,
             depth: 1,
@@ -170,9 +180,9 @@ impl<const R: usize> Nest<[Dim; R]> {
             box_lanes: 1,
             room: Room::NONE,
             rows: 0,
-            margin: None,
+            margins: false,
             folds: [None; MOST_FOLDS],
-            dims: [Dim { axis: Axis::identity(0), steps: Steps::ZERO, outputs: 1, taps: 1 }; R],
+            dims: [Dim::new(Axis::identity(0), Steps::ZERO); R],
         }
     };
 
@@ -206,10 +216,12 @@ impl<const R: usize> Nest<[Dim; R]> {
             true => integer::slides(conv),
             false => few && groups.count > features.count,
         };
-        let depth = if !depthwise || margin::pairs::<T, R>(conv) { <MathOf<T>>::DEPTH } else { 1 };
+        let depth = if !depthwise || pairs::suits::<T, R>(conv) { <MathOf<T>>::DEPTH } else { 1 };
+        let planar = pixels::serves::<T>() && order.is_none() && pixels::suits(conv, depthwise);
+        self.along_pixels = planar && pixels::fills(conv);
         let order = match order {
             Some(order) => order,
-            None if depthwise && depth > 1 => Layout::CHANNELS_FIRST,
+            None if planar || depthwise && depth > 1 => Layout::CHANNELS_FIRST,
             None if integer::serves::<T>() => conv.input.layout.with_features_last(),
             None => sum_order(conv, depth),
         };
@@ -231,7 +243,7 @@ impl<const R: usize> Nest<[Dim; R]> {
                 self.origin.output += axis.output.saturating_sub(1) * steps.output;
                 steps.output = steps.output.wrapping_neg();
             }
-            self.dims[order.axis(role)] = Dim { axis, steps, outputs: 1, taps: 1 };
+            self.dims[order.axis(role)] = Dim::new(axis, steps);
         });
         let last = &mut self.dims[R - 1].axis;
         self.unbundled = last.window;

@@ -18,7 +18,7 @@ use crate::cpu::scratch::Scratch;
 use crate::cpu::walk::Loop;
 use crate::window::nonzero;
 
-type Packs<T> = <MathOf<T> as Math>::Weights;
+pub type Packs<T> = <MathOf<T> as Math>::Weights;
 
 /// Packed lanes, to read.
 pub struct Panels<'a, T: ConvElement> {
@@ -229,13 +229,14 @@ impl<'a, T: ConvElement> Plain<'a, T> {
         Some(())
     }
 
-    /// Packs every lane and tap of `nest` into the next regions of `buffer`.
+    /// Packs every lane and tap of `nest`, if there is one, into the next regions of `buffer`.
     pub fn pack_whole<const R: usize>(
         &self,
-        nest: &Nest<[Dim; R]>,
+        nest: Option<&Nest<[Dim; R]>>,
         simd: Simd,
         buffer: &mut Scratch<'_>,
     ) -> Option<()> {
+        let Some(nest) = nest else { return Some(()) };
         let nest: &Nest = nest;
         let mut panels = PanelsMut::take(buffer, nest.packed_weights::<T>(), nest.room.lanes)?;
         // The lanes need one loop more than there are dims.

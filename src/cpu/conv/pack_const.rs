@@ -1,10 +1,10 @@
 //! The layout of [`pack`](super::pack), written at compile time.
 
 use super::compute::{Acc, MathOf};
-use super::dot::Byte;
 use super::integer::{Biases, Unpacked};
 use super::nest::Nest;
 use super::pack::panel;
+use super::recast::Byte;
 use super::schedule::{Route, Schedule};
 use super::tiling::panel_regions;
 use crate::arch::Math;

@@ -4,7 +4,7 @@ use super::nest::{Dim, Nest, Side, Steps};
 use super::pack::panel;
 use super::region::Region;
 use super::segment::{Cursor, Span};
-use crate::arch::HOSTED;
+use crate::arch::{HOSTED, Word};
 use crate::conv::ConvElement;
 use crate::cpu::scratch::Scratch;
 use crate::cpu::walk::{Loop, Walk};
@@ -23,7 +23,7 @@ pub struct Place<'s> {
     pub loops: &'s mut [Loop],
     pub runs: &'s mut [[usize; 2]],
     /// For a copy that takes more than one pass.
-    pub spare: &'s mut [f32],
+    pub spare: &'s mut [Word],
 }
 
 impl<'s> Place<'s> {
@@ -129,11 +129,9 @@ impl<'s> Place<'s> {
         let nest = self.nest;
         let (mut len, mut ragged) = (innermost, false);
         for (index, (cursor, dim)) in self.cursors.iter_mut().zip(&nest.dims).enumerate().rev() {
-            let piece = match (nest.fold_of(index), nest.margin(), side) {
+            let piece = match (nest.fold_of(index), dim.margin(), side) {
                 (Some(fold), ..) => fold.piece(side, cursor),
-                (_, Some(margin), Side::Input) if margin.dim == index => {
-                    margin.piece(cursor.span(side, &dim.axis))
-                }
+                (_, Some(margin), Side::Input) => margin.piece(cursor.span(side, &dim.axis)),
                 _ => cursor.span(side, &dim.axis).into(),
             };
             (cursor.piece, cursor.dense_step) = (piece, len);

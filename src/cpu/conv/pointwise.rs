@@ -17,7 +17,7 @@ use crate::cpu::scratch::Scratch;
 /// Whether [`run`] can run `nest`. On a host it takes only layers of one task, as the general
 /// driver converts larger ones faster.
 pub const fn suits(nest: &Nest) -> bool {
-    is_matrix(nest) && (!HOSTED || nest.room.tasks == 1)
+    is_matrix(nest) && (!HOSTED || nest.room.tasks == 1 && !nest.margins)
 }
 
 /// Whether the input and the output are matrices with a row for each pixel, and a box has every tap.

@@ -1,9 +1,7 @@
 //! One set of packed weights under other loops: those of a strip of rows, or of another plan.
 
-use super::dot;
 use super::nest::{Dim, Fan, Nest};
 use super::schedule::{Route, Schedule};
-use crate::arch::HOSTED;
 use crate::conv::{ConvElement, ConvGeometry, Operand};
 use crate::error::Error;
 use crate::window::{Axis, nonzero};
@@ -23,9 +21,7 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
         }
         self.drop_winograd();
         Nest::narrow(&mut self.nest, conv, strip);
-        if const { dot::serves::<T>() }
-            && let Some(Some(nest)) = self.second.first_mut()
-        {
+        for nest in self.others.iter_mut().flatten() {
             Nest::narrow(nest, conv, strip);
         }
         Ok(())
@@ -33,12 +29,14 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
 
     /// This schedule for weights that were packed by `packer`, if it can read them.
     pub fn reading(mut self, packer: &Self) -> Option<Self> {
-        if !self
-            .second()
-            .zip(packer.second())
-            .is_some_and(|(ours, theirs)| packs_like(ours, theirs))
-        {
-            self.second = [None; HOSTED as usize];
+        // A nest's weights are found by passing over those of the nests before it.
+        let mut found = true;
+        for (ours, theirs) in self.others.iter_mut().zip(&packer.others) {
+            found &= match (&*ours, theirs) {
+                (Some(ours), Some(theirs)) => packs_like(ours, theirs),
+                (ours, theirs) => ours.is_none() && theirs.is_none(),
+            };
+            *ours = ours.filter(|_| found);
         }
         let folds = |route: &Route<T>| matches!(route, Route::Integer(plan) if plan.folds);
         let alike =
@@ -57,13 +55,10 @@ impl Nest {
             (steps.input, steps.output) = (in_input(steps.input), in_output(steps.output));
         }
 
-        let Some(Dim { axis, steps, .. }) = self.dims.get_mut(self.rows) else {
+        let Some(Dim { axis, steps, margin, .. }) = self.dims.get_mut(self.rows) else {
             return;
         };
-        if HOSTED
-            && let Some(margin) = &mut self.margin
-            && margin.dim == self.rows
-        {
+        if let Some(Some(margin)) = margin.first_mut() {
             (margin.input, margin.before, axis.output) = (input, before, output);
         } else {
             *axis = Axis { input, before, after, output, ..*axis };

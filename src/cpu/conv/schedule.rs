@@ -3,9 +3,10 @@
 use super::compute::MathOf;
 use super::driver::{Driver, Job};
 use super::nest::{Dim, Gradient, Nest};
+use super::recast::Wide;
 use super::tiling::Budget;
-use super::{dot, integer, pointwise, winograd};
-use crate::arch::{HOSTED, Lodger, Math, Multiply};
+use super::{integer, pointwise, recast, winograd};
+use crate::arch::{HOSTED, Lodger, Math, Multiply, Word};
 use crate::conv::{Algorithm, ConvElement, ConvGeometry, ConvPlan};
 use crate::cpu::scratch::region;
 use crate::window::{max, min};
@@ -14,9 +15,9 @@ use crate::window::{max, min};
 pub struct Schedule<T: ConvElement, const R: usize> {
     /// The loops of the direct sum.
     pub nest: Nest<[Dim; R]>,
-    /// Those of Winograd's algorithm for floats, or of dot products for `i8`, if the layer gains by
-    /// them. A microcontroller has no room for them.
-    pub second: [Option<Nest<[Dim; R]>>; HOSTED as usize],
+    /// Those of dot products, and those of Winograd's algorithm, if the layer gains by them. Their
+    /// packed weights follow in this order. A microcontroller has no room for them.
+    pub others: [Option<Nest<[Dim; R]>>; 2 * HOSTED as usize],
     pub route: Route<T>,
 }
 
@@ -33,7 +34,7 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
 
     pub const EMPTY: Self = Self {
         nest: Nest::EMPTY,
-        second: [None; HOSTED as usize],
+        others: [None; _],
         route: match integer::Plan::EMPTY {
             Some(plan) => Route::Integer(plan),
             None => Route::Boxes { kernel: <MathOf<T>>::DENSE, packed_driver: Job::general },
@@ -67,11 +68,11 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
             return;
         }
         let Route::Boxes { kernel, packed_driver } = &mut self.route else { return };
-        if HOSTED && nest.depthwise {
-            nest.add_margin::<T>();
+        if HOSTED {
+            nest.add_margins::<T>();
         }
         nest.tile::<T>(&Budget::DIRECT);
-        if nest.depthwise {
+        if nest.depthwise || HOSTED && nest.along_pixels {
             *kernel = <MathOf<T>>::DEPTHWISE;
             return;
         }
@@ -79,12 +80,12 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
         if pointwise {
             *packed_driver = pointwise::run;
         }
-        if let Some(slot) = self.second.first_mut() {
-            if const { dot::serves::<T>() } {
-                *slot = dot::plan(conv);
-            } else if const { winograd::serves::<T>() } && !pointwise {
-                *slot = winograd::plan::<T, R>(conv, algorithm);
-            }
+        let [dot, folded] = self.others.as_mut_slice() else { return };
+        if const { recast::serves::<T>() } {
+            *dot = recast::plan_dot(conv);
+            *folded = winograd::plan::<Wide, R>(conv, algorithm);
+        } else if const { winograd::serves::<T>() } && !pointwise {
+            *folded = winograd::plan::<T, R>(conv, algorithm);
         }
     }
 
@@ -102,54 +103,58 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
     }
 
     pub const fn drop_winograd(&mut self) {
-        if winograd::serves::<T>() {
-            self.second = [None; HOSTED as usize];
+        if let Some(folded) = self.others.last_mut() {
+            *folded = None;
         }
     }
 
     // Inlined where it is always `None`, this crashes the MIR optimiser of rustc 1.95.
     #[inline(never)]
-    const fn second_if(&self, served: bool) -> Option<&Nest<[Dim; R]>> {
-        match self.second.first() {
-            Some(nest) if served => nest.as_ref(),
-            _ => None,
-        }
-    }
-
-    pub const fn second(&self) -> Option<&Nest<[Dim; R]>> {
-        self.second_if(winograd::serves::<T>() || dot::serves::<T>())
-    }
-
-    pub const fn winograd(&self) -> Option<&Nest<[Dim; R]>> {
-        self.second_if(winograd::serves::<T>())
+    const fn other(&self, index: usize) -> Option<&Nest<[Dim; R]>> {
+        if index < self.others.len() { self.others[index].as_ref() } else { None }
     }
 
     pub const fn dot(&self) -> Option<&Nest<[Dim; R]>> {
-        self.second_if(dot::serves::<T>())
+        if const { recast::serves::<T>() } { self.other(0) } else { None }
+    }
+
+    pub const fn winograd(&self) -> Option<&Nest<[Dim; R]>> {
+        if const { recast::serves::<T>() || winograd::serves::<T>() } {
+            self.other(1)
+        } else {
+            None
+        }
     }
 
     pub const fn scratch_len(&self) -> usize {
-        match self.second() {
-            Some(nest) => max(nest.room.scratch, self.nest.room.scratch),
-            None => self.nest.room.scratch + Self::LODGED_BYTES,
-        }
+        let mut len = self.nest.room.scratch + Self::LODGED_BYTES;
+        const_for!(index in 0..self.others.len() => {
+            if let Some(nest) = &self.others[index] {
+                len = max(len, nest.room.scratch);
+            }
+        });
+        len
     }
 
     pub const fn packed_scratch_len(&self) -> usize {
-        match self.second() {
-            Some(nest) => max(nest.room.packed_scratch, self.nest.room.packed_scratch),
-            None => self.nest.room.packed_scratch + Self::LODGED_BYTES,
-        }
+        let mut len = self.nest.room.packed_scratch + Self::LODGED_BYTES;
+        const_for!(index in 0..self.others.len() => {
+            if let Some(nest) = &self.others[index] {
+                len = max(len, nest.room.packed_scratch);
+            }
+        });
+        len
     }
 
-    /// The direct weights come first. The second nest's follow, then the room to transform a panel.
+    /// The weights of each nest, and then the room to transform a panel.
     pub const fn packed_len(&self) -> usize {
-        let Some(nest) = self.second() else { return self.nest.room.packed };
-        let nest: &Nest = nest;
-        self.nest
-            .room
-            .packed
-            .saturating_add(nest.room.packed)
-            .saturating_add(region::<f32>(nest.packing_spare()))
+        let mut len = self.nest.room.packed;
+        const_for!(index in 0..self.others.len() => {
+            if let Some(nest) = &self.others[index] {
+                let nest: &Nest = nest;
+                len = len.saturating_add(nest.room.packed).saturating_add(region::<Word>(nest.packing_spare()));
+            }
+        });
+        len
     }
 }

@@ -4,9 +4,9 @@
 
 use core::convert::identity;
 
-use super::compute::MathOf;
+use super::compute::{Acc, Inputs, MathOf};
 use super::driver::{Job, Source};
-use super::nest::{Dim, Nest};
+use super::nest::{Dim, Nest, Side};
 use super::tiling::in_grains;
 use crate::arch::{Disjoint, Math};
 use crate::conv::ConvElement;
@@ -39,12 +39,15 @@ pub fn nanos<T: ConvElement>(job: &Job<'_, T>, outputs: usize) -> usize {
     if outputs.saturating_mul(nest.packed_taps()) < TINY {
         return 0;
     }
-    let sums = nest.room.lanes as f32 * nest.components() as f32;
+    let lanes =
+        if nest.along_pixels { nest.lanes.count * nest.outer.count } else { nest.room.lanes };
+    let sums = lanes as f32 * nest.components() as f32;
     let products = nest.dims.iter().fold(sums, |all, dim| all * products(dim, dim.axis.output));
     let multiply = (products / (width as f32 * REGISTERS_PER_NANO)) as usize;
     let weights = nest.room.lanes.saturating_mul(nest.packed_taps());
-    let moves =
-        nanos_to_move::<T>(outputs) + nanos_to_move::<<MathOf<T> as Math>::Weights>(weights);
+    let moves = nanos_to_move::<Inputs<T>>(job.input.len()) / nest.depth
+        + nanos_to_move::<Acc<T>>(outputs)
+        + nanos_to_move::<<MathOf<T> as Math>::Weights>(weights);
     multiply.saturating_add(moves)
 }
 
@@ -120,7 +123,7 @@ impl Costs {
     /// A box's outputs along dim `index`, or past the last dim its lanes; then how many there are in
     /// all, and the multiples in which they are cut.
     fn side<'n>(&self, nest: &'n mut Nest, index: usize) -> (&'n mut usize, usize, usize) {
-        let grain = nest.grain(index);
+        let grain = nest.grain(index, Side::Output);
         match nest.dims.get_mut(index) {
             Some(dim) => (&mut dim.outputs, dim.axis.output, grain),
             None => {
@@ -161,6 +164,6 @@ impl Costs {
     /// How fine the ranges of tasks may be before restarting takes more than a little of the time.
     fn fineness(&self, nest: &Nest) -> usize {
         let (duration, restart) = self.estimate(nest);
-        ((duration * RESTARTS / restart) as usize).clamp(1, FINEST)
+        ((duration * RESTARTS / (START + restart)) as usize).clamp(1, FINEST)
     }
 }

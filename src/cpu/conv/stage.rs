@@ -9,8 +9,8 @@ use super::driver::Job;
 use super::nest::Side;
 use super::pack::{Block, Panels};
 use super::place::{Copying, Place};
-use super::{margin, winograd};
-use crate::arch::{Disjoint, Math, Start, Stretch, Sums};
+use super::{pairs, winograd};
+use crate::arch::{Disjoint, HOSTED, Math, Start, Stretch, Sums};
 use crate::conv::ConvElement;
 
 impl<T: ConvElement> Job<'_, T> {
@@ -35,8 +35,9 @@ impl<T: ConvElement> Job<'_, T> {
             bytemuck::try_cast_slice_mut(staged).ok()?,
             |place, dense| {
                 let copy = place.copying(Side::Input, origin, nest.depth, None)?;
-                if copy.ragged {
-                    dense.get_mut(..copy.len)?.fill(Zeroable::zeroed());
+                if HOSTED && copy.ragged {
+                    let zero = T::from_f64(zero_point.into()).input(zero_point);
+                    dense.get_mut(..copy.len)?.fill(zero);
                 }
                 copy.walk.copy(simd, (self.input, dense.into()), copy.at, move |x| {
                     x.input(zero_point)
@@ -56,36 +57,19 @@ impl<T: ConvElement> Job<'_, T> {
         let (nest, simd, zero_point) = (self.nest, self.simd, self.ends.input_zero_point);
         let panel = <MathOf<T>>::PANEL;
         place.lay_out_kernel(Side::Input, panel);
-        let spare = core::mem::take(&mut place.spare);
+        if const { pairs::serves::<T>() } && nest.depth > 1 {
+            return self.stage_pairs(block, place, staged);
+        }
         let Copying { mut walk, at, len, ragged } =
             place.copying(Side::Input, block.origin(nest).input, panel, None)?;
         walk.push(block.lanes.len, [nest.lanes.steps.input, 1])?;
-
-        if const { margin::has_pairs::<T>() } && nest.depth > 1 {
-            let rows: &mut [T] = bytemuck::try_cast_slice_mut(spare).ok()?.get_mut(..len)?;
-            if ragged {
-                rows.fill(T::from_f64(zero_point.into()));
-            }
-            walk.copy(simd, (self.input, (&mut *rows).into()), at, |x| x)?;
-            margin::pair_up(
-                simd,
-                nest.margin()?,
-                place.cursors.last()?.piece.room,
-                rows,
-                staged,
-                zero_point,
-            )?;
-        } else {
-            // Idle lanes are still multiplied, and stale bytes may be slow subnormal floats.
-            if ragged || block.lanes.len < panel {
-                staged.get_mut(..len)?.fill(Zeroable::zeroed());
-            }
-            walk.copy(simd, (self.input, staged.into()), at, move |x| {
-                <MathOf<T>>::alone(x.input(zero_point))
-            })?;
+        // Idle lanes are still multiplied, and stale bytes may be slow subnormal floats.
+        if ragged || block.lanes.len < panel {
+            staged.get_mut(..len)?.fill(Zeroable::zeroed());
         }
-        place.spare = spare;
-        Some(())
+        walk.copy(simd, (self.input, staged.into()), at, move |x| {
+            <MathOf<T>>::alone(x.input(zero_point))
+        })
     }
 
     /// What the kernel adds to, and clamps to, in a box of taps that may be the first or the last.
@@ -119,9 +103,9 @@ impl<T: ConvElement> Job<'_, T> {
         let spare = core::mem::take(&mut place.spare);
         if const { winograd::serves::<T>() } && nest.components() > 1 {
             place.copying(Side::Output, origin, lanes, None)?;
-            let (bias, clamp) = (panels.bias.get(..lanes)?, T::kernel_clamp(self.clamp())?);
+            let bias = panels.bias.get(..lanes)?;
             let finite;
-            (sums, finite) = winograd::finish(self.simd, place, sums, spare, bias, clamp)?;
+            (sums, finite) = winograd::finish(self.simd, place, sums, spare, bias, self.clamp())?;
             if !finite {
                 self.spoiled.store(true, Ordering::Relaxed);
             }

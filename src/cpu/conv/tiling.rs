@@ -5,9 +5,10 @@
 
 use super::compute::{Acc, Inputs, MathOf};
 use super::driver::Work;
-use super::nest::{Dim, Nest};
+use super::nest::{Dim, Nest, Side};
+use super::pixels;
 use super::segment::Cursor;
-use crate::arch::{HOSTED, Lodger, Math};
+use crate::arch::{HOSTED, Lodger, Math, Word};
 use crate::conv::ConvElement;
 use crate::cpu::scratch::{region, total};
 use crate::cpu::walk::Loop;
@@ -41,8 +42,8 @@ impl Budget {
             lanes: 512,
             strip_bytes: 256,
             weight_bytes: 144 << 10,
-            input_bytes: 96 << 10,
-            sum_bytes: 64 << 10,
+            input_bytes: 128 << 10,
+            sum_bytes: 128 << 10,
             cache_bytes: 192 << 10,
             outputs: 256,
         }
@@ -141,7 +142,8 @@ impl Nest {
         let (weight, sum) = (size_of::<<MathOf<T> as Math>::Weights>(), size_of::<Acc<T>>());
         let (input_in_place, output_in_place) =
             self.in_place::<T>(self.lanes.count.is_multiple_of(<MathOf<T>>::GRAIN));
-        let staged_lanes = if self.depthwise { panel } else { 1 };
+        let along_pixels = HOSTED && self.along_pixels;
+        let staged_lanes = if self.depthwise && !along_pixels { panel } else { 1 };
         let most_inputs = match input_in_place {
             true => usize::MAX,
             false => budget.input_bytes / size_of::<Inputs<T>>() / staged_lanes,
@@ -165,13 +167,14 @@ impl Nest {
         // The bias, multiplier and shift of a lane share the weights' budget.
         let fit = weight_bytes / nonzero(taps * weight + sum + 8);
         let fit = if output_in_place { fit } else { min(fit, budget.lanes) };
-        self.box_lanes = match self.depthwise && !input_in_place {
+        self.box_lanes = match self.depthwise && !input_in_place || along_pixels {
             true => panel,
             false => min(lanes, balanced(lanes.div_ceil(strip), fit / strip) * strip),
         };
 
         let all_lanes = nonzero(lanes.saturating_mul(self.outer.count));
         let most_outputs = match output_in_place {
+            _ if along_pixels => pixels::MOST_OUTPUTS,
             true => budget.cache_bytes / sum / all_lanes,
             false => sum_bytes / sum / nonzero(self.box_lanes),
         };
@@ -186,11 +189,19 @@ impl Nest {
             1 => 0,
             _ => max(max(input, sums), components * taps * panel),
         };
+        let (input, sums, spare, runs) = match self.dims.last() {
+            Some(last) if along_pixels => {
+                let pitch = last.outputs.next_multiple_of(pixels::TILE);
+                let repeated = (window * panel + pitch) * sum / size_of::<Word>();
+                (input + pixels::TILE, outputs / nonzero(last.outputs) * pitch, repeated, taps)
+            }
+            _ => (input, sums, spare, runs),
+        };
         let work = region::<u8>(Lodger::<Work<T>>::BYTES)
             + region::<Cursor>(self.dims.len())
             + region::<Loop>(self.dims.len() + 1)
             + region::<[usize; 2]>(runs)
-            + region::<f32>(spare)
+            + region::<Word>(spare)
             + region::<Inputs<T>>(input)
             + region::<Acc<T>>(sums);
         self.room = Room {
@@ -231,7 +242,7 @@ impl Nest {
         let mut index = self.dims.len();
         while index > 0 {
             index -= 1;
-            let grain = self.grain(index);
+            let grain = self.grain(index, Side::Filter);
             let Some((_, [dim, ..])) = self.dims.split_at_mut_checked(index) else { break };
             let fit = most_points(&dim.axis, most_inputs / nonzero(inputs), 0, dim.axis.dilation);
             let fit = min(fit, most_taps / nonzero(taps));
@@ -254,7 +265,11 @@ impl Nest {
         let mut index = self.dims.len();
         while index > 0 {
             index -= 1;
-            let grain = self.grain(index);
+            let grain = self.grain(index, Side::Output);
+            // Rows of pixels share their inputs, so a box needs several.
+            let pixels =
+                HOSTED && self.along_pixels && index + 1 == self.dims.len() && index > self.rows;
+            let most_outputs = if pixels { 2 * pixels::TILE } else { most_outputs };
             let Some((_, [dim, ..])) = self.dims.split_at_mut_checked(index) else { break };
             let others = nonzero(inputs / nonzero(hull(dim)));
             let reach = extent(dim.taps, dim.axis.dilation) - 1;

@@ -8,84 +8,37 @@
 //! A forward pass has few taps and cuts its outputs into tiles. A filter gradient has few outputs
 //! and cuts its taps into tiles, which it sums over.
 
+mod floats;
+mod fold;
+mod integers;
 mod plan;
 mod transform;
 
-use bytemuck::Pod;
+use bytemuck::{Pod, try_cast, try_cast_slice, try_cast_slice_mut};
 
+pub use fold::Fold;
 pub use plan::plan;
 
-use super::compute::Acc;
+use super::compute::{Acc, MathOf};
 use super::nest::{Nest, Side};
 use super::place::Place;
-use super::segment::{Cursor, Piece};
-use crate::arch::{HOSTED, Simd};
+use crate::arch::{HOSTED, Math, Simd, Word};
 use crate::conv::ConvElement;
-use crate::window::{Axis, nonzero};
-use transform::{POINTS, Tiles};
+use transform::{POINTS, Transforms};
 
 /// A third fold would make the weights eight times larger.
 pub const MOST_FOLDS: usize = if HOSTED { 2 } else { 0 };
 
-/// Whether `T` is summed in `f32`, on a target with room for the transforms.
+/// Whether `T`'s kernel takes what the transforms give, on a target with room for them: `f32`, or
+/// pairs of 16-bit integers.
 pub const fn serves<T: ConvElement>() -> bool {
-    HOSTED && T::QUANTIZED_BITS.is_none() && size_of::<Acc<T>>() == size_of::<f32>()
+    let (weight, weights) =
+        (size_of::<<MathOf<T> as Math>::Weight>(), size_of::<<MathOf<T> as Math>::Weights>());
+    HOSTED && weight > 1 && weights == size_of::<Word>()
 }
 
-/// A dim whose window is folded into components. The nest counts tiles along it.
-#[derive(Clone, Copy)]
-pub struct Fold {
-    dim: usize,
-    /// The dim's axis before it was folded.
-    axis: Axis,
-    /// Whether it is the taps that are cut into tiles, and not the outputs.
-    tiles_taps: bool,
-    /// The outputs of a tile.
-    outputs: usize,
-    /// How many tiles are interleaved, which is the dilation of the side that is not cut.
-    period: usize,
-}
-
-impl Fold {
-    /// The tiles that `cursor`'s box has of one tensor, and the first of its elements.
-    fn tiles(&self, side: Side, cursor: &Cursor) -> (Tiles, usize) {
-        let taps = POINTS + 1 - self.outputs;
-        let (span, advance) =
-            if self.tiles_taps { (cursor.taps, taps) } else { (cursor.outputs, self.outputs) };
-        let (size, cut) = match side {
-            Side::Input => (POINTS, true),
-            Side::Filter => (taps, self.tiles_taps),
-            Side::Output => (self.outputs, !self.tiles_taps),
-        };
-        match cut {
-            true => (
-                Tiles {
-                    count: span.len / nonzero(self.period),
-                    size,
-                    advance,
-                    period: self.period,
-                },
-                span.start * advance,
-            ),
-            false => (Tiles { count: 1, size, advance: size, period: 1 }, 0),
-        }
-    }
-
-    /// All that packed weights depend on.
-    pub fn packing(&self) -> (usize, bool, usize, usize) {
-        (self.dim, self.tiles_taps, self.outputs, if self.tiles_taps { self.period } else { 1 })
-    }
-
-    /// What `cursor`'s box has of the caller's tensor.
-    pub fn piece(&self, side: Side, cursor: &Cursor) -> Piece {
-        let (tiles, first) = self.tiles(side, cursor);
-        let (first, size) = match side {
-            Side::Input => (first as isize - self.axis.before, self.axis.input),
-            Side::Filter => (first as isize, self.axis.window),
-            Side::Output => (first as isize, self.axis.output),
-        };
-        Piece::within(size, first, tiles.len())
-    }
+fn transforms<T: ConvElement>() -> &'static Transforms {
+    if const { <MathOf<T>>::FLOAT } { &transform::FLOATS } else { &transform::INTEGERS }
 }
 
 impl Nest {
@@ -107,15 +60,14 @@ impl Nest {
         components
     }
 
-    /// The multiples in which boxes may cut `dim`.
-    pub const fn grain(&self, dim: usize) -> usize {
-        if let Some(fold) = self.fold_of(dim) { fold.period } else { 1 }
+    /// The multiples in which boxes may cut the taps or the outputs of `dim`.
+    pub const fn grain(&self, dim: usize, side: Side) -> usize {
+        if let Some(fold) = self.fold_of(dim) { fold.period(side) } else { 1 }
     }
 
-    /// The floats that it takes to transform a whole panel.
+    /// The words that it takes to transform a whole panel.
     pub const fn packing_spare(&self) -> usize {
-        let panel = <f32 as crate::arch::Math>::PANEL;
-        if self.components() > 1 { self.packed_taps().saturating_mul(panel) } else { 0 }
+        if self.components() > 1 { self.packed_taps().saturating_mul(f32::PANEL) } else { 0 }
     }
 }
 
@@ -135,15 +87,16 @@ impl Place<'_> {
         }
         let spare = core::mem::take(&mut self.spare);
         // Each pass changes buffers, and the last must end in the kernel's.
-        let (mut from, mut to) = (bytemuck::try_cast_slice_mut(buffer).ok()?, &mut *spare);
+        let (mut from, mut to) = (try_cast_slice_mut(buffer).ok()?, &mut *spare);
         if self.nest.components() == POINTS {
             (from, to) = (to, from);
         }
-        let mut len = copy(self, bytemuck::try_cast_slice_mut(from).ok()?)?;
+        let depth = <MathOf<T>>::DEPTH;
+        let mut len = copy(self, try_cast_slice_mut(from).ok()?)? / depth;
         for fold in self.nest.folds.iter().flatten() {
             let cursor = self.cursors.get(fold.dim)?;
-            let (tiles, _) = fold.tiles(side, cursor);
-            len = transform::spread(simd, side, tiles, cursor.dense_step, from.get(..len)?, to)?;
+            let (tiles, inner) = (fold.tiles(side, cursor).0, cursor.dense_step / depth);
+            len = (transforms::<T>().spread)(simd, side, tiles, inner, from.get(..len)?, to)?;
             (from, to) = (to, from);
         }
         self.spare = spare;
@@ -151,24 +104,35 @@ impl Place<'_> {
     }
 }
 
-/// Turns the components in `sums` into outputs, with their bias and clamp, laid out as `place`'s
-/// latest copy. Returns those, and whether all were finite.
-pub fn finish<'a, A: Pod>(
+/// Turns the components in `sums` into outputs with their bias, laid out as `place`'s latest copy.
+/// Floats are clamped too. Returns the outputs, and whether all were finite.
+pub fn finish<'a, T: ConvElement>(
     simd: Simd,
     place: &Place<'_>,
-    sums: &'a mut [A],
-    spare: &'a mut [f32],
-    bias: &[A],
-    bounds: [A; 2],
-) -> Option<(&'a mut [A], bool)> {
-    let (mut len, mut from, mut to) = (sums.len(), bytemuck::try_cast_slice_mut(sums).ok()?, spare);
-    for fold in place.nest.folds.iter().flatten().rev() {
+    sums: &'a mut [Acc<T>],
+    spare: &'a mut [Word],
+    bias: &[Acc<T>],
+    clamp: [T; 2],
+) -> Option<(&'a mut [Acc<T>], bool)> {
+    let (mut len, mut from, mut to) = (sums.len(), try_cast_slice_mut(sums).ok()?, spare);
+    let folds = place.nest.folds.iter().flatten();
+    for fold in folds.clone().rev() {
         let cursor = place.cursors.get(fold.dim)?;
         let (tiles, _) = fold.tiles(Side::Output, cursor);
-        len = transform::gather(simd, tiles, cursor.dense_step, from.get(..len)?, to)?;
+        len = (transforms::<T>().gather)(simd, tiles, cursor.dense_step, from.get(..len)?, to)?;
         (from, to) = (to, from);
     }
-    let (outputs, bias) = (from.get_mut(..len)?, bytemuck::try_cast_slice(bias).ok()?);
-    let finite = transform::add_and_clamp(simd, outputs, bias, bytemuck::try_cast(bounds).ok()?);
-    Some((bytemuck::try_cast_slice_mut(outputs).ok()?, finite))
+    let outputs = from.get_mut(..len)?;
+    let finite = match T::kernel_clamp(clamp) {
+        Some(clamp) => {
+            let (outputs, bias) = (try_cast_slice_mut(outputs).ok()?, try_cast_slice(bias).ok()?);
+            floats::settle(simd, outputs, bias, try_cast(clamp).ok()?)
+        }
+        None => {
+            let (outputs, bias) = (try_cast_slice_mut(outputs).ok()?, try_cast_slice(bias).ok()?);
+            integers::settle(simd, outputs, bias, folds.count() as u32);
+            true
+        }
+    };
+    Some((try_cast_slice_mut(outputs).ok()?, finite))
 }

@@ -1,20 +1,26 @@
 //! Chooses the dims to fold, by an estimate of the cost in multiply-adds.
 
-use super::super::nest::{Dim, Nest};
+use super::super::compute::MathOf;
+use super::super::cost::{products, segments};
+use super::super::nest::{Dim, Nest, Side};
 use super::super::tiling::Budget;
-use super::transform::{LANES, POINTS};
-use super::{Fold, MOST_FOLDS};
+use super::transform::POINTS;
+use super::{Fold, MOST_FOLDS, integers};
+use crate::arch::{Math, WORDS};
 use crate::conv::{Algorithm, ConvElement, ConvGeometry, Layout};
-use crate::window::{Axis, clip, max, min, nonzero};
+use crate::window::{Axis, max, min, nonzero};
 
-/// What it costs to take one element of a component through the transforms and their copies.
-const TRANSFORM: f32 = 12.0;
+/// What it costs to copy one element of a component in or out, and again to take it through a fold.
+const PASS: f32 = 4.0;
+/// What the direct sum pays to pack a weight. Like Winograd's, it counts half, as a plan also serves
+/// weights that are packed beforehand.
+const PACK: f32 = 4.0;
 /// What it costs to start the kernel on one component of a box.
-const CALL: f32 = 3000.0;
+const CALL: f32 = 1500.0;
 /// With fewer outputs than this for each weight, the kernel waits for the weights.
 const FEWEST_OUTPUTS: usize = 12;
 /// The estimate is rough, so it must win by a margin.
-const MARGIN: f32 = 0.85;
+const MARGIN: f32 = 0.93;
 /// A box holds at least one of each interleaved tile, so a wide dilation makes it large. Past this
 /// many tiles, or this many bytes, it is not worth it.
 const MOST_INTERLEAVED: usize = 2048;
@@ -25,28 +31,34 @@ pub const fn plan<T: ConvElement, const R: usize>(
     conv: &ConvGeometry<R>,
     algorithm: Algorithm,
 ) -> Option<Nest<[Dim; R]>> {
+    let float = <MathOf<T>>::FLOAT;
     let mut least = match algorithm {
         Algorithm::Direct => return None,
-        Algorithm::Auto => MARGIN * direct_cost(conv),
+        Algorithm::Auto => MARGIN * direct_cost::<T, R>(conv),
         Algorithm::Winograd => f32::INFINITY,
     };
-    // Transforms run along the innermost dim, so that is the one of the input's features.
-    let tiles_taps = tiles_taps(conv);
-    let features = if tiles_taps { conv.axes[0].input } else { conv.axes[R - 1].input };
+    let terms = conv.filter.len() / nonzero(conv.bias_shape()[0]);
     // Two folds save at most three quarters, which a small layer spends on starting.
-    if features < LANES || conv.input.len() == 0 || least < 16.0 * CALL {
+    if least < 32.0 * CALL || conv.input.len() == 0 || !float && terms > integers::MOST_TERMS {
         return None;
     }
+    // Transforms run along the innermost dim, so that is the one of the input's features.
+    let tiles_taps = float && tiles_taps(conv);
     let order = if tiles_taps { Layout::CHANNELS_LAST.swapped() } else { Layout::CHANNELS_LAST };
     let (mut folded, mut best) = (Nest::EMPTY, None);
     folded.lower::<T>(conv, Some(order));
 
-    let (mut folds, mut interleaved) = (0, 1_usize);
+    let (mut folds, mut interleaved, mut gain, mut row) = (0, 1_usize, 1, 1_usize);
     const_for!(back in 2..R => {
+        row = row.saturating_mul(folded.dims[R - back + 1].axis.input);
         let dim = &mut folded.dims[R - back];
-        let Some(fold) = fold(R - back, &dim.axis, tiles_taps) else { continue };
-        interleaved = interleaved.saturating_mul(fold.period);
-        if folds == MOST_FOLDS || interleaved > MOST_INTERLEAVED {
+        let Some(fold) = Fold::new(R - back, &dim.axis, tiles_taps) else { continue };
+        if row.saturating_mul(fold.period(Side::Input)) < WORDS {
+            continue;
+        }
+        interleaved = interleaved.saturating_mul(max(fold.period(Side::Input), fold.period(Side::Output)));
+        gain *= if float { 1 } else { integers::gain(fold.size(Side::Filter)) };
+        if folds == MOST_FOLDS || interleaved > MOST_INTERLEAVED || gain > integers::MOST_GAIN {
             break;
         }
         dim.axis = fold.inner();
@@ -56,7 +68,7 @@ pub const fn plan<T: ConvElement, const R: usize>(
         let mut candidate = folded;
         let nest: &mut Nest = &mut candidate;
         nest.tile::<T>(&budget(nest.components(), tiles_taps));
-        let cost = cost(nest);
+        let cost = cost::<T>(nest, folds);
         if nest.room.scratch <= MOST_SCRATCH && (cost < least || matches!(algorithm, Algorithm::Winograd)) {
             (least, best) = (cost, Some(candidate));
         }
@@ -68,37 +80,10 @@ pub const fn plan<T: ConvElement, const R: usize>(
 const fn tiles_taps<const R: usize>(conv: &ConvGeometry<R>) -> bool {
     let mut long = false;
     const_for!(role in 1..R - 1 => {
-        long |= conv.axes[role].window >= POINTS && conv.axes[role].output < POINTS;
+        let Axis { window, output, dilation, .. } = conv.axes[role];
+        long |= window >= POINTS && window > output && output.div_ceil(nonzero(dilation)) < POINTS;
     });
     long
-}
-
-const fn fold(dim: usize, axis: &Axis, tiles_taps: bool) -> Option<Fold> {
-    let (few, step, period, many) = match tiles_taps {
-        true => (axis.output, axis.dilation, axis.stride, axis.window),
-        false => (axis.window, axis.stride, axis.dilation, axis.output),
-    };
-    if few < 3 || few >= POINTS || step != 1 || axis.input_dilation != 1 || period >= many {
-        return None;
-    }
-    let outputs = if tiles_taps { few } else { POINTS + 1 - few };
-    Some(Fold { dim, axis: *axis, tiles_taps, outputs, period })
-}
-
-impl Fold {
-    /// What is left of the axis: its tiles, which are either outputs or taps.
-    const fn inner(&self) -> Axis {
-        let (many, size) = match self.tiles_taps {
-            true => (self.axis.window, POINTS + 1 - self.outputs),
-            false => (self.axis.output, self.outputs),
-        };
-        let tiles = many.div_ceil(nonzero(size * self.period)) * self.period;
-        if self.tiles_taps {
-            Axis { window: tiles, output: 1, ..Axis::identity(tiles) }
-        } else {
-            Axis::identity(tiles)
-        }
-    }
 }
 
 /// Boxes that outgrow the second-level cache rather than transform anything again and again.
@@ -106,7 +91,7 @@ const fn budget(components: usize, tiles_taps: bool) -> Budget {
     let (components, twice) = (nonzero(components), components > POINTS);
     let (taps, outputs) = match (tiles_taps, twice) {
         (false, false) => (1152, 48),
-        (false, true) => (256, 32),
+        (false, true) => (256, 64),
         (true, false) => (256, 256),
         (true, true) => (64, 128),
     };
@@ -116,35 +101,37 @@ const fn budget(components: usize, tiles_taps: bool) -> Budget {
         strip_bytes: 128,
         weight_bytes: (700 << 10) / components,
         input_bytes: (1200 << 10) / components,
-        sum_bytes: (96 << 10) / components,
+        sum_bytes: (192 << 10) / components,
         outputs,
         ..Budget::DIRECT
     }
 }
 
-const fn direct_cost<const R: usize>(conv: &ConvGeometry<R>) -> f32 {
-    let mut cost = conv.groups as f32 * conv.features().div_ceil(LANES) as f32 * LANES as f32;
-    const_for!(role in 0..R => { cost *= products(&conv.axes[role]) });
-    cost
+/// What one step of the kernel costs for `lanes` lanes.
+const fn step<T: ConvElement>(lanes: usize) -> f32 {
+    // A single register makes little of each input, and a pair of products takes two instructions.
+    let lanes =
+        if lanes <= WORDS { 1.5 * WORDS as f32 } else { (lanes.div_ceil(WORDS) * WORDS) as f32 };
+    if <MathOf<T>>::FLOAT { lanes } else { 1.5 * lanes }
 }
 
-/// About how many pairs of an output and a tap fall inside the input.
-const fn products(axis: &Axis) -> f32 {
-    let (all, area) =
-        (axis.output as f32 * axis.window as f32, axis.stride as f32 * axis.dilation as f32);
-    let last = (axis.output as f32 - 1.0) * axis.stride as f32 + axis.reach() as f32;
-    let after = (last - axis.span() as f32 - axis.before as f32).max(0.0);
-    let (before, step) =
-        (clip(axis.before, usize::MAX) as f32, max(axis.stride, axis.dilation) as f32);
-    // The pairs that fall on padding make a triangle at each end.
-    let outside = (before * (before + step) + after * (after + step)) / (2.0 * area);
-    (all - outside).max(all / 4.0) / axis.input_dilation as f32
+const fn direct_cost<T: ConvElement, const R: usize>(conv: &ConvGeometry<R>) -> f32 {
+    let (mut pairs, mut window) = (1.0, 1.0);
+    const_for!(role in 0..R => {
+        pairs *= products(&conv.axes[role]);
+        window *= conv.axes[role].window as f32;
+    });
+    let features = conv.axes[R - 1].window;
+    let bundles = features.div_ceil(<MathOf<T>>::DEPTH) as f32 / nonzero(features) as f32;
+    conv.groups as f32 * bundles * step::<T>(conv.features()) * (pairs + PACK * window)
 }
 
-const fn cost(nest: &Nest) -> f32 {
+const fn cost<T: ConvElement>(nest: &Nest, folds: usize) -> f32 {
     let (mut outputs, mut inputs, mut pairs, mut boxes, mut tap_boxes) = (1.0, 1.0, 1.0, 1.0, 1.0);
+    let mut regions = 1.0;
     const_for!(index in 0..nest.dims.len() => {
         let dim = &nest.dims[index];
+        regions *= (segments(&dim.axis) + dim.boxes() as f32 - 1.0).max(dim.boxes() as f32 * dim.axis.input_dilation as f32);
         outputs *= dim.axis.output as f32;
         pairs *= products(&dim.axis);
         boxes *= dim.boxes() as f32;
@@ -153,15 +140,17 @@ const fn cost(nest: &Nest) -> f32 {
         let overlap = min(dim.axis.window, dim.axis.output) - 1;
         inputs *= dim.axis.input as f32 + overlap as f32 * (dim.boxes() - 1) as f32;
     });
-    let (lanes, blocks) = (nest.padded_lanes::<f32>() as f32, nest.blocks() as f32);
+    let (lanes, blocks) = (nest.lanes.count.next_multiple_of(WORDS) as f32, nest.blocks() as f32);
     let weights = nest.room.window as f32 * lanes;
-    let multiply = (pairs * lanes).max(weights * boxes * FEWEST_OUTPUTS as f32);
+    let multiply =
+        (pairs * step::<T>(nest.lanes.count)).max(weights * boxes * FEWEST_OUTPUTS as f32);
     let (input_rounds, weight_rounds) = match tap_boxes > 1.0 {
         true => (blocks, boxes),
         false => (1.0, if blocks > 1.0 { boxes } else { 1.0 }),
     };
     // Weights that are packed beforehand cost nothing, and a plan serves both kinds of call.
     let moved = inputs * input_rounds + outputs * lanes + weights * weight_rounds / 2.0;
-    let component = multiply + TRANSFORM * moved + CALL * boxes * blocks * tap_boxes;
+    let component =
+        multiply + PASS * (folds + 1) as f32 * moved + CALL * regions * blocks * tap_boxes;
     component * nest.components() as f32 * nest.outer.count as f32
 }

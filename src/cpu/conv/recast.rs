@@ -1,0 +1,140 @@
+//! Dense `i8` layers in other arithmetic: dot products of bytes, where the processor has them, and
+//! Winograd's algorithm on pairs of 16-bit integers.
+//!
+//! Each bundles the input features in its own way, so it has its own nest and its own packed weights.
+//! The same drivers run them, on tensors that are cast to [`Byte`] or to [`Wide`].
+
+use bytemuck::{Pod, Zeroable, cast, cast_slice};
+
+use super::Call;
+use super::compute::{Compute, MathOf};
+use super::nest::{Dim, Nest};
+use super::pack::Plain;
+use super::tiling::Budget;
+use crate::arch::{self, Dot, HOSTED, Math, Multiply, Pairs, Sheet, Simd, Sums};
+use crate::backend::Sealed;
+use crate::conv::{ConvElement, ConvGeometry, Ends};
+use crate::element::Element;
+
+/// Whether `T` is `i8`, on a host.
+pub const fn serves<T: ConvElement>() -> bool {
+    HOSTED && matches!(T::QUANTIZED_BITS, Some(8))
+}
+
+/// The loops of the dense `conv` on [`Byte`], if bundles of four take fewer steps.
+pub const fn plan_dot<const R: usize>(conv: &ConvGeometry<R>) -> Option<Nest<[Dim; R]>> {
+    if !Dot::EXISTS || conv.axes[R - 1].window <= <MathOf<i8>>::DEPTH {
+        return None;
+    }
+    let mut planned = Nest::EMPTY;
+    planned.lower::<Byte>(conv, None);
+    let nest: &mut Nest = &mut planned;
+    nest.add_margins::<Byte>();
+    nest.tile::<Byte>(&Budget::DIRECT);
+    Some(planned)
+}
+
+impl<'a, T: ConvElement> Call<'a, T> {
+    /// The same dense call, for a `T` that [`serves`] holds for.
+    pub fn recast<U: ConvElement>(&self) -> Call<'a, U> {
+        let Ends { input_zero_point, output_zero_point, clamp } = self.ends;
+        let ends = Ends { input_zero_point, output_zero_point, clamp: clamp.map(cast) };
+        Call {
+            kernel: <MathOf<U>>::DENSE,
+            input: cast_slice(self.input),
+            ends,
+            scratch: self.scratch,
+        }
+    }
+}
+
+impl<'a, T: ConvElement> Plain<'a, T> {
+    /// The same weights, likewise.
+    pub fn recast<U: ConvElement>(&self) -> Plain<'a, U> {
+        Plain {
+            filter: cast_slice(self.filter),
+            bias: cast_slice(self.bias),
+            scaling: self.scaling,
+        }
+    }
+}
+
+macro_rules! recast {
+    ($(#[$doc:meta])* $type:ident in $math:ident { $($items:tt)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Pod, Zeroable)]
+        #[repr(transparent)]
+        pub struct $type(i8);
+
+        impl Sealed for $type {}
+
+        impl Element for $type {
+            const LOWEST: Self = Self(i8::MIN);
+            const HIGHEST: Self = Self(i8::MAX);
+
+            fn to_f64(self) -> f64 {
+                self.0.to_f64()
+            }
+
+            fn from_f64(value: f64) -> Self {
+                Self(i8::from_f64(value))
+            }
+        }
+
+        impl ConvElement for $type {
+            type Filter = i8;
+            type Bias = i32;
+            const QUANTIZED_BITS: Option<u32> = i8::QUANTIZED_BITS;
+        }
+
+        impl Compute<i8, i32> for $type {
+            type Math = $math;
+
+            $($items)*
+
+            #[inline(always)]
+            fn weight(weight: i8) -> <$math as Math>::Weight {
+                weight.into()
+            }
+
+            #[inline(always)]
+            fn bias(bias: i32) -> i32 {
+                bias
+            }
+
+            #[inline(always)]
+            fn kernel_clamp(_: [Self; 2]) -> Option<[i32; 2]> {
+                None
+            }
+
+            fn write(simd: Simd, sums: &mut Sums<'_, i32, Self>) -> Option<()> {
+                arch::rescale_i8(simd, &mut sums.cast()?)
+            }
+        }
+    };
+}
+
+recast! {
+    /// An `i8` that reaches the kernel with its zero point still in it.
+    Byte in Dot {
+        #[inline(always)]
+        fn input(self, _: i32) -> <Dot as Math>::Input {
+            Dot::input(self.0)
+        }
+
+        #[inline(always)]
+        fn multiply(_: Multiply<Dot>, simd: Simd, zero_point: i32, sheet: &mut Sheet<'_, Dot>) -> Option<()> {
+            Dot::multiply_less(simd, zero_point as i8, sheet)
+        }
+    }
+}
+
+recast! {
+    /// An `i8` whose weights are widened too, which leaves them room to be transformed.
+    Wide in Pairs {
+        #[inline(always)]
+        fn input(self, zero_point: i32) -> i16 {
+            self.0.input(zero_point)
+        }
+    }
+}
