@@ -104,7 +104,7 @@ impl<T: ConvElement> Job<'_, T> {
                 <[Acc<T>]>::fill(repeated, *packed.get(lane)?);
             }
             bias.get_mut(..pitch)?.fill(*panels.bias.get(lane)?);
-            self.multiply_rows(place, pitch, (staged, try_cast_slice(weights).ok()?, bias), sums)?;
+            self.multiply_rows(place, pitch, staged, (try_cast_slice(weights).ok()?, bias), sums)?;
             self.write_rows(place, sums, origin.output, output)?;
         }
         place.spare = spare;
@@ -115,7 +115,8 @@ impl<T: ConvElement> Job<'_, T> {
         &self,
         place: &mut Place<'_>,
         pitch: usize,
-        (input, weights, bias): (&[Inputs<T>], &[Packs<T>], &[Acc<T>]),
+        input: &[Inputs<T>],
+        (weights, bias): (&[Packs<T>], &[Acc<T>]),
         sums: &mut [Acc<T>],
     ) -> Option<()> {
         let dims = || place.cursors.iter().zip(&self.nest.dims);
