@@ -71,6 +71,43 @@ static void bad_convolutions(void) {
          "the size of the input is too large for this target");
 }
 
+// Of all short strings, just the permutations of a rank's letters are layouts.
+static void every_layout(void) {
+    begin(__func__);
+    static const char letters[] = "bf012\xFF";
+    const size_t count = sizeof letters - 1;
+    for (int rank = 2, orders = 2; rank <= RANK; orders *= ++rank) {
+        // In bijective numeration, each number is another string.
+        for (size_t number = 0, found = 0;; number++) {
+            char layout[RANK + 3] = {0};
+            sw_conv conv = {.rank = rank, .input_layout = layout};
+            int len = 0, seen = 0;
+            for (size_t rest = number; rest > 0; rest = (rest - 1) / count) {
+                seen |= 1 << (rest - 1) % count;
+                layout[len++] = letters[(rest - 1) % count];
+            }
+            if (len > rank + 1) {
+                CHECK(found == (size_t)orders);
+                break;
+            }
+            // A filter of one weight leaves the shape as it is, if the features are where they are
+            // said to be.
+            for (int axis = 0; axis < rank; axis++) {
+                conv.input_shape[axis] = layout[axis] == 'f' ? 1 : axis + 2;
+                conv.filter_shape[axis] = 1;
+            }
+            sw_conv_plan plan;
+            if (len != rank || seen != (1 << rank) - 1) {
+                REFUSED(sw_conv_plan_f32(&context, &conv, &plan), BAD_LAYOUT, NULL);
+                continue;
+            }
+            OK(sw_conv_plan_f32(&context, &conv, &plan));
+            CHECK(same_bytes(plan.sizes.output_shape, conv.input_shape, sizeof conv.input_shape));
+            found++;
+        }
+    }
+}
+
 static void bad_pools_and_pads(void) {
     begin(__func__);
     POOL(it.rank = RANK + 1, BAD_RANK, NULL);
@@ -203,6 +240,7 @@ static void messages(void) {
 
 int main(void) {
     bad_convolutions();
+    every_layout();
     bad_pools_and_pads();
     bad_pointers();
     bad_layers();
