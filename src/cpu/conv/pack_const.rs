@@ -69,7 +69,8 @@ macro_rules! pack_const {
                     return source.pack_whole(&self.nest, plan.folds, buffer);
                 })?
                 pack_nest!($type $(, $widen)?: &self.nest, weights, buffer);
-                $(if let Some(nest) = self.dot() {
+                // Not `self.dot()`: where that is always `None`, optimising this crashes rustc 1.95.
+                $(if let [Some(nest), ..] = self.others.as_slice() {
                     let (_, rest) = buffer.split_at_mut(self.nest.room.packed - (ALIGN - 1));
                     pack_nest!($dot: nest, weights, rest);
                 })?
