@@ -71,11 +71,7 @@ impl<'s> Place<'s> {
     /// Moves to the next box of taps, or back to the first with `false`.
     #[inline(never)]
     pub fn next_taps(&mut self) -> bool {
-        self.advance(|cursor, dim| {
-            let start = if cursor.taps.end() < dim.axis.window { cursor.taps.end() } else { 0 };
-            cursor.taps = Span::piece(start, dim.taps, dim.axis.window);
-            start > 0
-        })
+        self.advance(|cursor, dim| cursor.taps.advance(dim.taps, dim.axis.window))
     }
 
     pub fn at_first_taps(&self) -> bool {

@@ -26,6 +26,13 @@ impl Span {
     pub fn end(self) -> usize {
         self.start + self.len
     }
+
+    /// Moves to the next [`piece`](Self::piece) of `0..whole`, or back to the first with `false`.
+    pub fn advance(&mut self, len: usize, whole: usize) -> bool {
+        let start = if self.end() < whole { self.end() } else { 0 };
+        *self = Self::piece(start, len, whole);
+        start > 0
+    }
 }
 
 /// The part of a caller's tensor that a box has along one dim, and its room in a dense copy.

@@ -46,7 +46,8 @@ pub fn run<T: Integer>(job: &Job<'_, T>, output: &mut [T], scratch: Scratch<'_>)
         let to = output.get_mut(describe(job, cursors, loops, frame)?..)?;
         let input = (job.input, job.ends.input_zero_point);
         slider.convolve(frame, input, (weights, job.scales), (to, job.ends.output()))?;
-        if !cursors.iter_mut().zip(dims).rev().any(|(cursor, dim)| cursor.next_outputs(dim)) {
+        let mut boxes = cursors.iter_mut().zip(dims).rev();
+        if !boxes.any(|(cursor, dim)| cursor.outputs.advance(dim.outputs, dim.axis.output)) {
             return Some(());
         }
     }
@@ -135,13 +136,4 @@ fn describe<T>(
     let lanes = Stretch { count: job.lanes, steps: [input, output] };
     *frame = Frame { from, inputs: walk.stretches()?, outputs, lanes };
     Some(to)
-}
-
-impl Cursor {
-    /// Moves to the next box of outputs, or back to the first with `false`.
-    fn next_outputs(&mut self, dim: &Dim) -> bool {
-        let start = if self.outputs.end() < dim.axis.output { self.outputs.end() } else { 0 };
-        self.outputs = Span::piece(start, dim.outputs, dim.axis.output);
-        start > 0
-    }
 }

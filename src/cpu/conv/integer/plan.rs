@@ -115,42 +115,71 @@ impl<T: ConvElement> Plan<T> {
             region::<i32>(self.plain_lanes * Scale::words(bytes))
                 .saturating_add(region::<u8>(self.plain_lanes * copied));
 
-        let dims = nest.dims.len();
-        #[cfg_attr(not(dsp), expect(unused_mut))]
-        let mut own;
-        // The pointwise drivers cannot work out the zero point's share.
-        let matrix = !nest.depthwise
-            && (self.folds || subtracts(bytes))
-            && taps > 0
-            && (bytes == 1 || taps <= Product::<i16>::NARROW_TAPS)
-            && pointwise::is_matrix(nest);
-        if nest.depthwise {
-            own = super::depthwise::own_bytes(dims, taps);
-            self.packed = tile_depthwise(nest, budget.saturating_sub(own + plain));
-            (self.driver, self.plain) = (drivers.depthwise, self.packed);
-        } else {
-            own = if matrix { 0 } else { super::dense::own_bytes(bytes, dims, self.folds) };
-            let left = budget.saturating_sub(own);
-            let stages = !(matrix && Tiling::NATIVE.in_place);
-            let shape = [outputs, lanes, taps];
-            self.packed = tile_dense(bytes, shape, stages, left);
-            let left = left.saturating_sub(min(plain, MOST_PLAIN_BYTES));
-            self.plain = tile_dense(bytes, [outputs, self.plain_lanes, taps], stages, left);
-            self.driver = if matrix { drivers.pointwise } else { drivers.dense };
-            if matrix && outputs == 1 {
-                self.shortcut = Some(drivers.fully_connected);
-            }
+        let (way, dims) =
+            (Way::of(nest, bytes, self.folds, budget.saturating_sub(plain)), nest.dims.len());
+        let own;
+        (self.driver, own) = match way {
+            Way::Depthwise => (drivers.depthwise, super::depthwise::own_bytes(dims, taps)),
+            Way::Dense => (drivers.dense, super::dense::own_bytes(bytes, dims, self.folds)),
+            Way::Pointwise => (drivers.pointwise, 0),
             #[cfg(dsp)]
-            if bytes == 1 && super::winograd::suits(nest, budget.saturating_sub(plain)) {
-                own = super::winograd::own_bytes(dims);
-                let left = budget.saturating_sub(own + min(plain, MOST_PLAIN_BYTES));
-                self.packed = super::winograd::tile(nest, budget.saturating_sub(own));
-                (self.driver, self.plain) = (drivers.winograd, super::winograd::tile(nest, left));
-            }
+            Way::Winograd => (drivers.winograd, super::winograd::own_bytes(dims)),
+        };
+        if matches!(way, Way::Pointwise) && outputs == 1 {
+            self.shortcut = Some(drivers.fully_connected);
         }
+        let left = budget.saturating_sub(own);
+        let beside_plain = left.saturating_sub(min(plain, MOST_PLAIN_BYTES));
+        self.plain = way.tile(nest, bytes, [outputs, self.plain_lanes, taps], beside_plain);
+        self.packed = match way {
+            // Its boxes are in the nest, which both kinds of call share.
+            Way::Depthwise => self.plain,
+            _ => way.tile(nest, bytes, [outputs, lanes, taps], left),
+        };
         nest.room.packed = total(&[region::<u8>(pack::packed_bytes(nest, bytes))]);
         nest.room.packed_scratch = total(&[own, self.packed.bytes()]);
         nest.room.scratch = total(&[own, self.plain.bytes(), plain]);
+    }
+}
+
+/// Which driver runs a layer.
+#[derive(Clone, Copy)]
+enum Way {
+    Depthwise,
+    Dense,
+    Pointwise,
+    #[cfg(dsp)]
+    Winograd,
+}
+
+impl Way {
+    /// The quickest for `nest`, on inputs of this many `bytes`, in `budget` bytes of scratch.
+    #[cfg_attr(not(dsp), expect(unused_variables))]
+    const fn of(nest: &Nest, bytes: usize, folds: bool, budget: usize) -> Self {
+        if nest.depthwise {
+            return Self::Depthwise;
+        }
+        #[cfg(dsp)]
+        if bytes == 1 && super::winograd::suits(nest, budget) {
+            return Self::Winograd;
+        }
+        // The pointwise drivers cannot work out the zero point's share.
+        let matrix = (folds || subtracts(bytes))
+            && nest.room.window > 0
+            && (bytes == 1 || nest.room.window <= Product::<i16>::NARROW_TAPS)
+            && pointwise::is_matrix(nest);
+        if matrix { Self::Pointwise } else { Self::Dense }
+    }
+
+    /// The blocks of a `shape` of outputs, lanes and taps, in `left` bytes.
+    const fn tile(self, nest: &mut Nest, bytes: usize, shape: [usize; 3], left: usize) -> Sizes {
+        match self {
+            Self::Depthwise => tile_depthwise(nest, left),
+            Self::Dense => tile_dense(bytes, shape, true, left),
+            Self::Pointwise => tile_dense(bytes, shape, !Tiling::NATIVE.in_place, left),
+            #[cfg(dsp)]
+            Self::Winograd => super::winograd::tile(nest, left),
+        }
     }
 }
 
@@ -201,6 +230,8 @@ const fn tile_dense(
         match sizes.bytes() <= left {
             true => break,
             false if most > 1 + 32 / native.depth => most = most * 7 / 8,
+            // Short passes are slow, so from here on the larger buffer gives way.
+            false if most > 1 && sizes.staged > sizes.sums + 2 * sizes.wide => most = most * 7 / 8,
             false if sizes.rows > 2 * native.tile => sizes.rows -= native.tile,
             false if sizes.lanes > 4 => sizes.lanes = sizes.lanes.div_ceil(8) * 4,
             false => break,
