@@ -191,9 +191,21 @@ impl<'a, const R: usize> Conv<'a, R> {
         Self { algorithm, ..self }
     }
 
-    /// Has an integer layer on a microcontroller aim for this many bytes of scratch, in place of
-    /// 8 KiB. Smaller blocks are slower, and the smallest take 1 to 4 KiB, so ask the plan what it
-    /// needs. No result changes, and other layers and targets take no notice.
+    /// Has an integer layer aim for at most this many bytes of scratch. No result changes, and
+    /// floats take no notice. Smaller blocks are slower, and the smallest take 1 to 4 KiB, so ask
+    /// the plan what it needs.
+    ///
+    /// A microcontroller aims for 8 KiB in any case. On a host, the goal is for packed weights
+    /// and the [direct](Algorithm::Direct) algorithm.
+    ///
+    /// ```
+    /// use stridewise::{Algorithm, Conv, Layout};
+    ///
+    /// let conv = Conv::new([1, 49, 40, 1], Layout::NHWC, [8, 10, 8, 1], Layout::OHWI);
+    /// let conv = conv.algorithm(Algorithm::Direct);
+    /// assert!(conv.plan::<i8>().packed_scratch_len() > 3000);
+    /// assert!(conv.scratch_goal(3000).plan::<i8>().packed_scratch_len() <= 3000);
+    /// ```
     pub const fn scratch_goal(self, bytes: usize) -> Self {
         Self { scratch_goal: bytes, ..self }
     }

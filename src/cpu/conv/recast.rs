@@ -10,7 +10,6 @@ use super::Call;
 use super::compute::{Compute, MathOf};
 use super::nest::{Dim, Nest};
 use super::pack::Plain;
-use super::tiling::Budget;
 use crate::arch::{self, Dot, HOSTED, Math, Multiply, Pairs, Sheet, Simd, Sums};
 use crate::backend::Sealed;
 use crate::conv::{ConvElement, ConvGeometry, Ends};
@@ -22,7 +21,10 @@ pub const fn serves<T: ConvElement>() -> bool {
 }
 
 /// The loops of the dense `conv` on [`Byte`], if bundles of four take fewer steps.
-pub const fn plan_dot<const R: usize>(conv: &ConvGeometry<R>) -> Option<Nest<[Dim; R]>> {
+pub const fn plan_dot<const R: usize>(
+    conv: &ConvGeometry<R>,
+    scratch_goal: usize,
+) -> Option<Nest<[Dim; R]>> {
     if !Dot::EXISTS || conv.axes[R - 1].window <= <MathOf<i8>>::DEPTH {
         return None;
     }
@@ -30,7 +32,7 @@ pub const fn plan_dot<const R: usize>(conv: &ConvGeometry<R>) -> Option<Nest<[Di
     planned.lower::<Byte>(conv, None);
     let nest: &mut Nest = &mut planned;
     nest.add_margins::<Byte>();
-    nest.tile::<Byte>(&Budget::DIRECT);
+    nest.tile_direct::<Byte>(scratch_goal);
     Some(planned)
 }
 

@@ -4,7 +4,6 @@ use super::compute::MathOf;
 use super::driver::{Driver, Job};
 use super::nest::{Dim, Gradient, Nest};
 use super::recast::Wide;
-use super::tiling::Budget;
 use super::{integer, pointwise, recast, winograd};
 use crate::arch::{HOSTED, Lodger, Math, Multiply, Word};
 use crate::conv::{Algorithm, ConvElement, ConvGeometry, ConvPlan};
@@ -71,7 +70,7 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
         if HOSTED {
             nest.add_margins::<T>();
         }
-        nest.tile::<T>(&Budget::DIRECT);
+        nest.tile_direct::<T>(scratch_goal);
         if nest.depthwise || HOSTED && nest.along_pixels {
             *kernel = <MathOf<T>>::DEPTHWISE;
             return;
@@ -82,7 +81,7 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
         }
         let [dot, folded] = self.others.as_mut_slice() else { return };
         if const { recast::serves::<T>() } {
-            *dot = recast::plan_dot(conv);
+            *dot = recast::plan_dot(conv, scratch_goal);
             *folded = winograd::plan::<Wide, R>(conv, algorithm);
         } else if const { winograd::serves::<T>() } && !pointwise {
             *folded = winograd::plan::<T, R>(conv, algorithm);

@@ -60,6 +60,21 @@ impl Budget {
             outputs: 1,
         }
     };
+
+    /// The least that [`within`](Self::within) is asked for. The driver's own state takes more.
+    const LEAST_BYTES: usize = 256;
+
+    /// The same, with about this many `bytes` for each buffer of a packed call.
+    const fn within(self, bytes: usize) -> Self {
+        Self {
+            runs: min(self.runs, bytes / 32),
+            lanes: min(self.lanes, bytes / 16),
+            input_bytes: bytes,
+            sum_bytes: min(self.sum_bytes, bytes),
+            outputs: 1,
+            ..self
+        }
+    }
 }
 
 /// The lengths of a convolution's buffers.
@@ -134,6 +149,23 @@ impl Nest {
     /// The packed weights of one lane.
     pub const fn packed_taps(&self) -> usize {
         self.room.window.saturating_mul(self.components())
+    }
+
+    /// Sets the boxes of a direct sum. Those of integers, whose order changes no bit, shrink until
+    /// a packed call takes `scratch_goal` bytes or they are as small as they get.
+    pub const fn tile_direct<T: ConvElement>(&mut self, scratch_goal: usize) {
+        self.tile::<T>(&Budget::DIRECT);
+        if const { T::QUANTIZED_BITS.is_none() } {
+            return;
+        }
+        let mut bytes = Budget::DIRECT.input_bytes;
+        while self.room.packed_scratch > scratch_goal && bytes > Budget::LEAST_BYTES {
+            bytes = max(min(bytes / 4 * 3, scratch_goal), Budget::LEAST_BYTES);
+            const_for!(index in 0..self.dims.len() => {
+                (self.dims[index].outputs, self.dims[index].taps) = (1, 1);
+            });
+            self.tile::<T>(&Budget::DIRECT.within(bytes));
+        }
     }
 
     /// Sets the size of a box, first its taps, then its lanes, then its outputs.
