@@ -19,6 +19,7 @@ use crate::cpu::walk::{Loop, Walk};
 
 /// Where the driver is. It lies in the scratch, to spare the stack.
 struct Work<'s, T> {
+    job: &'s Job<'s, T>,
     slider: Slider<'s, T>,
     cursors: &'s mut [Cursor],
     loops: &'s mut [Loop],
@@ -38,8 +39,9 @@ pub const fn own_bytes(dims: usize, taps: usize) -> usize {
 
 pub fn run<T: Integer>(job: &Job<'_, T>, output: &mut [T], scratch: Scratch<'_>) -> Option<()> {
     let mut work = work(job, scratch)?;
-    let (Work { slider, cursors, loops, weights, frame }, dims) = (work.get(), &job.nest.dims);
     loop {
+        let Work { job, slider, cursors, loops, weights, frame } = work.get();
+        let dims = &job.nest.dims;
         if place_inputs(dims, cursors) {
             slider.pad(job.ends.input_zero_point)?;
         }
@@ -55,7 +57,7 @@ pub fn run<T: Integer>(job: &Job<'_, T>, output: &mut [T], scratch: Scratch<'_>)
 
 #[inline(never)]
 fn work<'s, 'b: 's, T: Integer>(
-    job: &Job<'s, T>,
+    job: &'s Job<'s, T>,
     scratch: Scratch<'b>,
 ) -> Option<Lodger<'s, Work<'s, T>>> {
     let (dims, sizes, taps) = (&job.nest.dims, job.sizes, job.nest.room.window);
@@ -67,7 +69,7 @@ fn work<'s, 'b: 's, T: Integer>(
     let slider = Slider::new(staged, scratch.take(taps * Slider::<T>::CELL_WORDS)?, sums, places)?;
     let weights =
         Grid::new(job.weights, 0, Line::new(taps, job.weights_step), Line::new(job.lanes, 1))?;
-    let work = Work { slider, cursors, loops, weights, frame: bytemuck::zeroed() };
+    let work = Work { job, slider, cursors, loops, weights, frame: bytemuck::zeroed() };
     Lodger::new(scratch.take(Lodger::<Work<T>>::BYTES)?, work)
 }
 
