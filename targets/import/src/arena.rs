@@ -9,18 +9,24 @@ use std::ops::Range;
 use stridewise_ops::ALIGN;
 
 use crate::graph::{Access, Graph, Port, Value};
+use crate::strips::Strips;
 use crate::{MAX_ARENA_LEN, Result};
 
 /// The most scratch that a layer takes on a microcontroller. It only ranks the layouts.
 const SCRATCH_LEN: usize = 8 << 10;
+/// With this much, a layer is nearly as quick.
+pub const ROOMY_SCRATCH: usize = 4 << 10;
 /// Strips link more code, so they must save this many bytes, and an eighth of the tensors.
 const LEAST_SAVING: usize = 4 << 10;
+/// Where scratch is short of room, this many bytes repay them.
+const LEAST_CRAMPED_SAVING: usize = 1 << 10;
+/// There each strip saves less than the last, and costs as much to set up.
+const MOST_STRIPS: usize = 6;
 
 pub struct Arena {
     /// Of each buffer of the graph.
     offsets: Vec<usize>,
-    /// The convolution that runs in strips, if one does.
-    pub in_strips: Option<usize>,
+    pub split: Option<Split>,
     /// Of each step.
     pub rooms: Vec<Room>,
     /// The end of the highest tensor.
@@ -34,6 +40,13 @@ impl Arena {
     }
 }
 
+/// The convolution that runs in strips.
+#[derive(Clone)]
+pub struct Split {
+    pub step: usize,
+    pub strips: Strips,
+}
+
 /// The arena during one step.
 #[derive(Default)]
 pub struct Room {
@@ -43,6 +56,8 @@ pub struct Room {
     pub gap: Range<usize>,
     /// The end of the highest of them.
     pub top: usize,
+    /// The most scratch that keeps the arena to its goal.
+    pub scratch: usize,
 }
 
 /// Memory that is needed from the step `first` to the step `last`.
@@ -53,14 +68,21 @@ struct Block {
     last: usize,
 }
 
-pub fn plan(graph: &Graph) -> Result<Arena> {
-    let steps = graph.steps.len();
-    let whole = blocks(graph, None);
-    let (before, fullest) = peak(&whole.0, steps);
-    let split = blocks(graph, Some(fullest));
-    let saved = before.saturating_sub(peak(&split.0, steps).0);
-    let in_strips = (saved >= LEAST_SAVING.max(before / 8)).then_some(fullest);
-    let (blocks, places) = if in_strips.is_some() { split } else { whole };
+impl Block {
+    fn is_alive(&self, step: usize) -> bool {
+        self.first <= step && step <= self.last
+    }
+}
+
+/// The most bytes that are alive at once, if nothing runs in strips.
+pub fn whole_len(graph: &Graph) -> usize {
+    peak(&blocks(graph, None).0, graph.steps.len()).0
+}
+
+/// Places the tensors, for an arena that should have `goal` bytes with the scratch.
+pub fn plan(graph: &Graph, goal: usize) -> Result<Arena> {
+    let (steps, split) = (graph.steps.len(), split(graph, goal));
+    let (blocks, places) = blocks(graph, split.as_ref());
     let (least, _) = peak(&blocks, steps);
     require!(
         least <= MAX_ARENA_LEN,
@@ -83,24 +105,47 @@ pub fn plan(graph: &Graph) -> Result<Arena> {
         let upside_down = ends.map(|end| len - end).collect();
         [starts, upside_down].map(|starts: Vec<_>| Arena {
             offsets: places.iter().map(|&(block, offset)| starts[block] + offset).collect(),
-            in_strips,
-            rooms: rooms(&blocks, &starts, steps),
+            split: split.clone(),
+            rooms: rooms(&blocks, &starts, steps, goal),
             len,
         })
     });
     Ok(arenas.min_by_key(|arena| cost(graph, arena)).expect("there are six"))
 }
 
+/// Cuts the fullest step in two if that saves much, and finer if its scratch needs the room.
+fn split(graph: &Graph, goal: usize) -> Option<Split> {
+    let steps = graph.steps.len();
+    let (before, step) = peak(&blocks(graph, None).0, steps);
+    let rows = graph.steps.get(step)?.code.rows.as_ref()?;
+    let cut = |most| {
+        let split = Split { step, strips: rows.strips(most)? };
+        let (blocks, _) = blocks(graph, Some(&split));
+        Some((split, used(&blocks, step), peak(&blocks, steps).0))
+    };
+    let halves = cut(2).filter(|&(.., peak)| peak + LEAST_SAVING.max(before / 8) <= before);
+    let chosen = match halves.as_ref().map_or(before, |&(_, used, _)| used) + ROOMY_SCRATCH > goal {
+        true => cut(MOST_STRIPS)
+            .filter(|&(_, used, peak)| used + LEAST_CRAMPED_SAVING <= before && peak <= before),
+        false => None,
+    };
+    chosen.or(halves).map(|(split, ..)| split)
+}
+
+/// The bytes that are alive during `step`.
+fn used(blocks: &[Block], step: usize) -> usize {
+    blocks.iter().filter(|block| block.is_alive(step)).map(|block| block.len).sum()
+}
+
 /// The most bytes that are alive at once, and the first step that has them.
 fn peak(blocks: &[Block], steps: usize) -> (usize, usize) {
-    let alive = |step| blocks.iter().filter(move |block| block.first <= step && step <= block.last);
-    let used = (0..=steps).map(|step| (alive(step).map(|block| block.len).sum(), step));
+    let used = (0..=steps).map(|step| (used(blocks, step), step));
     used.min_by_key(|&(used, _)| Reverse(used)).unwrap_or_default()
 }
 
 /// The blocks in the order of their first steps, and for each buffer its block and its offset in
-/// that. The step `in_strips` runs in strips if it can.
-fn blocks(graph: &Graph, in_strips: Option<usize>) -> (Vec<Block>, Vec<(usize, usize)>) {
+/// that. The step of `split` overwrites its input if that is dead.
+fn blocks(graph: &Graph, split: Option<&Split>) -> (Vec<Block>, Vec<(usize, usize)>) {
     let buffers = |ports: &[Port]| ports.iter().filter_map(|port| port.value.buffer()).collect();
     let [inputs, outputs]: [Vec<_>; 2] = [buffers(&graph.inputs), buffers(&graph.outputs)];
     let mut last_use = vec![0; graph.buffers.len()];
@@ -123,7 +168,7 @@ fn blocks(graph: &Graph, in_strips: Option<usize>) -> (Vec<Block>, Vec<(usize, u
     for (index, step) in graph.steps.iter().enumerate() {
         let output = step.output.buffer().expect("a step writes a buffer");
         let mut inputs = step.inputs.iter().map(|(_, value)| value.buffer());
-        let strips = step.code.strips.as_ref().filter(|_| in_strips == Some(index));
+        let strips = split.filter(|split| split.step == index);
         let overwritten = inputs.next().flatten().filter(|&first| {
             let read_again = last_use[first] > index || inputs.any(|other| other == Some(first));
             (step.access == Access::InPlace || strips.is_some()) && !read_again
@@ -134,8 +179,7 @@ fn blocks(graph: &Graph, in_strips: Option<usize>) -> (Vec<Block>, Vec<(usize, u
             continue;
         };
         let place @ (shared, _) = places[input];
-        if let Some(strips) = strips {
-            let lead = strips.lead.next_multiple_of(ALIGN);
+        if let Some(Split { strips: Strips { lead, .. }, .. }) = strips {
             blocks[shared].len += lead;
             places.iter_mut().filter(|place| place.0 == shared).for_each(|place| place.1 += lead);
         }
@@ -175,12 +219,13 @@ fn gaps(taken: impl Iterator<Item = Range<usize>>) -> (Vec<Range<usize>>, usize)
     (gaps, top)
 }
 
-fn rooms(blocks: &[Block], starts: &[usize], steps: usize) -> Vec<Room> {
+fn rooms(blocks: &[Block], starts: &[usize], steps: usize, goal: usize) -> Vec<Room> {
     let room = |step| {
-        let alive = blocks.iter().zip(starts).filter(|(b, _)| b.first <= step && step <= b.last);
+        let alive = blocks.iter().zip(starts).filter(|(block, _)| block.is_alive(step));
         let (gaps, top) = gaps(alive.map(|(block, &start)| start..start + block.len));
         let used = top - gaps.iter().map(Range::len).sum::<usize>();
-        Room { used, gap: gaps.into_iter().max_by_key(Range::len).unwrap_or_default(), top }
+        let gap = gaps.into_iter().max_by_key(Range::len).unwrap_or_default();
+        Room { used, scratch: gap.len().max(goal.saturating_sub(top)), gap, top }
     };
     (0..steps).map(room).collect()
 }

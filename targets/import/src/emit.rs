@@ -2,7 +2,8 @@
 
 use crate::Module;
 use crate::arena::{Arena, Room};
-use crate::graph::{Access, Array, Graph, Origin, Port, Step, Strips, Value};
+use crate::graph::{Access, Array, Graph, Kind, Origin, Port, Step, Value};
+use crate::strips::Strips;
 
 pub fn module(graph: &Graph, arena: &Arena) -> Module {
     let (inputs, input_names) = ports("input", &graph.inputs, arena);
@@ -48,8 +49,8 @@ const LAYERS: &[Layer] = &[
     let mut files = Vec::new();
     for (index, (step, room)) in graph.steps.iter().zip(&arena.rooms).enumerate() {
         let arrays = arrays(step);
-        let body = match &step.code.strips {
-            Some(strips) if arena.in_strips == Some(index) => in_strips(step, strips, arena),
+        let body = match &arena.split {
+            Some(split) if split.step == index => in_strips(step, &split.strips, arena),
             _ => whole(step, arena),
         };
         source += &layer(step, &arrays, room, body);
@@ -106,12 +107,15 @@ fn layer(
         let (Array { name, element, len, .. }, file) = (array, file_name(step, array));
         format!("const {name}: &[{element}; {len}] = &from_bytes(*include_bytes!({file:?}));\n")
     });
-    let Room { used, gap, top } = room;
+    let Room { used, gap, top, scratch: goal } = room;
     let (ram, flash, scratch) = if step.access == Access::Convolution {
         let place = match gap.is_empty() {
             true => format!("at({top})"),
             false => format!("in_gap({gap:?}, {top})"),
         };
+        if output.kind != Kind::F32 {
+            slots += &format!("const SCRATCH_GOAL: usize = {goal};\n");
+        }
         slots +=
             &format!("const SCRATCH: Slot<[u8; PLAN.packed_scratch_len()]> = Slot::{place};\n");
         (
@@ -186,20 +190,21 @@ fn whole(step: &Step, arena: &Arena) -> (String, String) {
 /// As [`whole`], for a convolution in strips.
 fn in_strips(step: &Step, strips: &Strips, arena: &Arena) -> (String, String) {
     let mut slots =
-        "// The bottom rows of the output overwrite the top rows of the input.\n".to_owned();
+        "// Each strip of the output overwrites input that the earlier ones have used up.\n"
+            .to_owned();
     let mut calls = Vec::new();
-    for (half, [input_rows, rows]) in ["TOP", "BOTTOM"].into_iter().zip(&strips.rows) {
+    for (index, [input_rows, rows]) in strips.rows.iter().enumerate() {
         let tensors = [("INPUT", &step.inputs[0].1, input_rows), ("OUTPUT", &step.output, rows)];
         let [from, to] = tensors.map(|(role, value, rows)| {
             let start = arena.offset(value).unwrap_or(0) + rows.start * value.row_len();
             let mut strip = value.clone();
             strip.shape[1] = rows.len();
-            slots += &slot_at(&format!("{half}_{role}"), &strip, start);
+            slots += &slot_at(&format!("{role}_{index}"), &strip, start);
             strip.shape
         });
         calls.push(format!(
             "\
-let (input, output, scratch) = with_scratch(arena, {half}_INPUT, {half}_OUTPUT, SCRATCH)?;
+let (input, output, scratch) = with_scratch(arena, INPUT_{index}, OUTPUT_{index}, SCRATCH)?;
 let (input, output) = (View::new(input, {from:?}), ViewMut::new(output, {to:?}));
 PACKED.forward_rows(&mut Cpu::new(scratch), {rows:?}, input, output)?;"
         ));

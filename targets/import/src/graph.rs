@@ -1,10 +1,11 @@
 //! A model as steps of Rust code that read and write buffers.
 
 use std::fmt;
-use std::ops::Range;
 use std::rc::Rc;
 
 use stridewise::Affine;
+
+use crate::strips::Rows;
 
 /// The type of a tensor's elements. The wide integers are for constants only.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -158,7 +159,8 @@ pub enum Access {
     Separate,
     /// It finds its first input in `output`, and changes it there.
     InPlace,
-    /// It has one input, and also takes the `scratch` of its `PLAN`. Its tables become `PACKED`.
+    /// It has one input, and also takes the `scratch` of its `PLAN`, which for integers names a
+    /// `SCRATCH_GOAL`. Its tables become `PACKED`.
     Convolution,
 }
 
@@ -169,18 +171,8 @@ pub struct Code {
     pub items: String,
     /// Rust statements, which may name the items, the inputs and `output`.
     pub call: String,
-    /// Another way to run a convolution, in less memory.
-    pub strips: Option<Strips>,
-}
-
-/// A convolution in two strips of rows, of which the second overwrites input that the first has
-/// used up.
-#[derive(Clone)]
-pub struct Strips {
-    /// The input rows and the output rows of each.
-    pub rows: [[Range<usize>; 2]; 2],
-    /// The bytes of the first's output, which lie before the input.
-    pub lead: usize,
+    /// Those of a convolution that can also run in strips, in less memory.
+    pub rows: Option<Rows>,
 }
 
 impl Code {

@@ -33,9 +33,11 @@ macro_rules! require {
 mod arena;
 mod emit;
 mod file;
+mod goal;
 mod graph;
 mod lower;
 mod names;
+mod strips;
 mod table;
 
 use std::fs::{self, File};
@@ -61,6 +63,7 @@ pub struct Import {
     bytes: Vec<u8>,
     path: Option<PathBuf>,
     stop_at: Option<String>,
+    arena_goal: Option<usize>,
 }
 
 impl Import {
@@ -78,7 +81,7 @@ impl Import {
 
     /// Takes a file that is in memory.
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Self {
-        Self { bytes: bytes.into(), path: None, stop_at: None }
+        Self { bytes: bytes.into(), path: None, stop_at: None, arena_goal: None }
     }
 
     /// Makes a tensor the only output, and leaves out every operator that it does not need.
@@ -88,6 +91,13 @@ impl Import {
         Self { stop_at: Some(name.to_owned()), ..self }
     }
 
+    /// Aims for an arena of at most this many bytes, in place of a little under TensorFlow Lite
+    /// Micro's. Integer convolutions keep their scratch within it if they can, and are slower for
+    /// having little. With `usize::MAX` each takes what it runs quickest in.
+    pub fn arena_goal(self, bytes: usize) -> Self {
+        Self { arena_goal: Some(bytes.min(2 * MAX_ARENA_LEN)), ..self }
+    }
+
     /// Translates the model.
     ///
     /// # Errors
@@ -95,8 +105,13 @@ impl Import {
     /// The file is corrupt or past a limit, it needs an operator or a type that is not supported,
     /// or no single tensor has the name to stop at.
     pub fn module(&self) -> Result<Module> {
-        let graph = file::read(&self.bytes, |model| lower::graph(model, self.stop_at.as_deref()));
-        let module = graph.and_then(|graph| Ok(emit::module(&graph, &arena::plan(&graph)?)));
+        let fitted = file::read(&self.bytes, |model| {
+            goal::fit(
+                |padded| lower::graph(model, self.stop_at.as_deref(), padded),
+                self.arena_goal,
+            )
+        });
+        let module = fitted.map(|(graph, arena)| emit::module(&graph, &arena));
         module.map_err(|error| match &self.path {
             Some(path) => error.at(path.display()),
             None => error,

@@ -33,9 +33,6 @@ CUTS = {"classifier_i8": "AVERAGE_POOL_2D", "kws_ref_model": "FULLY_CONNECTED"}
 # The steps by which what follows these operators may differ. For i16, the peer interpolates in tables.
 STEPS = {("SOFTMAX", "i8"): 1, ("SOFTMAX", "i16"): 1, ("LOGISTIC", "i16"): 1}
 FLOAT_TOLERANCE = 1e-4
-# Beside the tensors of these, TensorFlow Lite Micro's arena has less room than a convolution's scratch takes.
-# So only their tensors are held to its length.
-TOO_SMALL_FOR_SCRATCH = {"classifier_i8", "micro_speech_quantized"}
 
 OPERATORS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 ELEMENTS = {schema.TensorType.FLOAT32: "f32", schema.TensorType.INT8: "i8", schema.TensorType.INT16: "i16"}
@@ -214,10 +211,7 @@ def prepare(directory: Path, source: Path, samples: list[Path], random_cases: in
         write(directory / f"{name}.json", json.dumps(answers | limits).encode())
 
     peer = model.edited(Model.respell_for_micro) if any(name == "TILE" for name, _ in model.operators) else model
-    limits = {}
-    if has_limits:
-        scratch_is_extra = source.stem in TOO_SMALL_FOR_SCRATCH
-        limits = {"arena": peer.micro_arena_len(), "scratch_is_extra": scratch_is_extra, "alone": peer.layers()}
+    limits = {"arena": peer.micro_arena_len(), "alone": peer.layers()} if has_limits else {}
     write_files(source.stem, peer, limits)
     if cut := CUTS.get(source.stem):
         tensor = [operator for name, operator in model.operators if name == cut][-1].outputs[0]
@@ -231,7 +225,7 @@ def main() -> None:
     directory = Path(sys.argv[1])
     directory.mkdir(parents=True, exist_ok=True)
     for source in sorted(Path(__file__).parent.glob("models/*.tflite")):
-        prepare(directory, source, [], 4, has_limits=source.stem in ("classifier_i8", "residual_i8"))
+        prepare(directory, source, [], 4, has_limits=source.stem in ("classifier_i8", "residual_i8", "speech_i8"))
     published = os.environ.get("STRIDEWISE_MODELS")
     for name, pattern in PUBLISHED.items():
         if not published:

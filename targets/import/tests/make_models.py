@@ -45,6 +45,13 @@ def residual() -> keras.Model:
     return keras.Model(image, layers.AveragePooling2D((2, 8))(x + y))
 
 
+def speech() -> keras.Model:
+    """Is so small that its convolution makes room for its scratch, by padding first and running in strips."""
+    spectrum = keras.Input((49, 40, 1), batch_size=1)
+    x = layers.Conv2D(8, (10, 8), strides=2, padding="same", activation="relu", **BIAS)(spectrum)
+    return keras.Model(spectrum, layers.Dense(3, activation="softmax", **BIAS)(layers.Flatten()(x)))
+
+
 def pooled() -> keras.Model:
     """Ends in global pooling."""
     image = keras.Input((16, 14, 2))
@@ -149,6 +156,7 @@ def main() -> None:
         "models/classifier_f32": convert(classifier, "f32"),
         "models/classifier_per_tensor": convert(classifier, "i8", tf.uint8, _experimental_disable_per_channel=True),
         "models/residual_i8": convert(residual, "i8", tf.int8),
+        "models/speech_i8": convert(speech, "i8", tf.int8),
         "models/pooled_i8": convert(pooled, "i8", tf.int8),
         "models/autoencoder_i8": convert(autoencoder, "i8"),
         "models/autoencoder_f32": convert(autoencoder, "f32"),

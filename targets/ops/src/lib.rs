@@ -32,8 +32,8 @@ pub use softmax::{softmax, softmax_i8, softmax_i16};
 /// All that an imported module names.
 pub mod prelude {
     pub use stridewise::{
-        Affine, Aligned, AvgPool, AvgPoolPlan, Conv, ConvPlan, Cpu, Layout, MaxPool, MaxPoolPlan,
-        Packed, Pad, PadMode, PadPlan, Padding, Quant, View, ViewMut, Weights,
+        Affine, Algorithm, Aligned, AvgPool, AvgPoolPlan, Conv, ConvPlan, Cpu, Layout, MaxPool,
+        MaxPoolPlan, Packed, Pad, PadMode, PadPlan, Padding, Quant, View, ViewMut, Weights,
     };
 
     pub use crate::*;

@@ -64,13 +64,17 @@ impl Output {
     }
 }
 
-/// What a model takes on a core. All but the ticks are bytes.
+/// What a model gives, and the bytes of its arena.
 #[derive(Deserialize)]
-struct Costs {
+struct Run {
     arena: u64,
-    layers: Vec<LayerCost>,
+    cases: Cases,
 }
 
+/// What each layer of a model takes on a core.
+type Costs = Vec<LayerCost>;
+
+/// All but the ticks are bytes.
 #[derive(Deserialize)]
 struct LayerCost {
     name: String,
@@ -88,9 +92,6 @@ struct Answers {
     cases: Vec<Vec<Vec<f32>>>,
     /// TensorFlow Lite Micro's, which ours must be below.
     arena: Option<u64>,
-    /// Whether that holds only without the scratch.
-    #[serde(default)]
-    scratch_is_extra: bool,
     /// Layers to run alone, whose ids are the numbers of their operators.
     #[serde(default)]
     alone: Vec<Value>,
@@ -107,7 +108,7 @@ impl Source<'_> {
         cargo::executables(cargo, place)
     }
 
-    fn on_host(&self) -> Result<Vec<Cases>> {
+    fn on_host(&self) -> Result<Vec<Run>> {
         let mut cargo = cargo::host(&format!("{} --package model --bin {REPORT}", cargo::BUILD));
         let programs = self.build(&mut cargo, "the host")?;
         let output = Command::new(&programs[REPORT]).stderr(Stdio::inherit()).output()?;
@@ -115,10 +116,10 @@ impl Source<'_> {
         parse(&output.stdout)
     }
 
-    fn on_core(&self, core: &Core) -> Result<(Vec<Cases>, Vec<Costs>)> {
+    fn on_core(&self, core: &Core) -> Result<(Vec<Run>, Vec<Costs>)> {
         let names: &[_] = if is_thorough(core) { &[REPORT, "model-proof"] } else { &[REPORT] };
         let elves = self.firmware(core, names)?;
-        Ok((cases(core, &elves)?, costs(core, &elves)?))
+        Ok((runs(core, &elves)?, costs(core, &elves)?))
     }
 
     fn firmware(&self, core: &Core, names: &[&str]) -> Result<Elves> {
@@ -137,7 +138,7 @@ fn parse<T: DeserializeOwned>(printed: &[u8]) -> Result<Vec<T>> {
     Ok(serde_json::Deserializer::from_slice(printed).into_iter().collect::<Result<_, _>>()?)
 }
 
-fn cases(core: &Core, elves: &Elves) -> Result<Vec<Cases>> {
+fn runs(core: &Core, elves: &Elves) -> Result<Vec<Run>> {
     parse(&qemu::output(core.board, &elves[REPORT], &[REPORT])?)
 }
 
@@ -156,8 +157,8 @@ pub fn run(path: &Path, core: &Core, stop_at: Option<&str>) -> Result<()> {
     let on_host = source.on_host()?;
     let elves = source.firmware(core, &[REPORT, "model-size", "size-empty"])?;
     let mut farthest = 0.0_f32;
-    let on_core = cases(core, &elves)?;
-    for (got, wanted) in on_core[0].iter().flatten().zip(on_host[0].iter().flatten()) {
+    let Run { arena, cases } = runs(core, &elves)?.remove(0);
+    for (got, wanted) in cases.iter().flatten().zip(on_host[0].cases.iter().flatten()) {
         let largest = wanted
             .values()
             .iter()
@@ -170,7 +171,7 @@ pub fn run(path: &Path, core: &Core, stop_at: Option<&str>) -> Result<()> {
             farthest.max(distance.with_context(|| format!("{} differs from the host", core.name))?);
     }
 
-    let Costs { arena, layers } = costs(core, &elves)?.remove(0);
+    let layers = costs(core, &elves)?.remove(0);
     let [model, empty] = ["model-size", "size-empty"].map(|name| size::total(core, &elves[name]));
     let size::Size { code, routines, constants, stack } = model?.less(empty?);
     println!("On {} at opt-level 3 with LTO, in QEMU. RAM and flash are in bytes.", core.name);
@@ -221,13 +222,13 @@ pub fn check(directory: &Path, cores: &'static [Core]) -> Result<()> {
             cores.iter().map(|core| scope.spawn(move || source.on_core(core))).collect();
         let on_host = source.on_host()?;
         for (index, (path, answers)) in answers.iter().enumerate() {
-            report("host", path, answers.check_outputs(&on_host[index]));
+            report("host", path, answers.check_run(&on_host[index]));
         }
         for (core, run) in cores.iter().zip(runs) {
-            let (cases, costs) = run.join().expect("a run has panicked")?;
+            let (runs, costs) = run.join().expect("a run has panicked")?;
             let bench = is_thorough(core).then(|| Bench::build(core, Profile::Fast)).transpose()?;
             for (index, (path, answers)) in answers.iter().enumerate() {
-                let verdict = answers.check_outputs(&cases[index]).and_then(|outputs| {
+                let verdict = answers.check_run(&runs[index]).and_then(|outputs| {
                     Ok(outputs + &answers.check_costs(core, &costs[index], bench.as_ref())?)
                 });
                 report(core.name, path, verdict);
@@ -240,7 +241,7 @@ pub fn check(directory: &Path, cores: &'static [Core]) -> Result<()> {
 }
 
 impl Answers {
-    fn check_outputs(&self, cases: &Cases) -> Result<String> {
+    fn check_run(&self, Run { arena, cases }: &Run) -> Result<String> {
         let complete = cases.iter().all(|outputs| outputs.len() == self.tolerances.len());
         ensure!(complete && cases.len() == self.cases.len(), "some outputs are missing");
         let mut farthest = 0.0_f32;
@@ -251,31 +252,15 @@ impl Answers {
                     farthest.max(distance.with_context(|| format!("case {case}, output {index}"))?);
             }
         }
-        Ok(format!("{} {PEER}'s outputs", nearness(farthest)))
+        let text = format!("{} {PEER}'s outputs; arena {arena}", nearness(farthest));
+        let Some(limit) = self.arena else { return Ok(text) };
+        ensure!(*arena < limit, "the arena has {arena} bytes, and {PEER}'s {limit}");
+        Ok(format!("{text} against {limit}"))
     }
 
-    fn check_costs(
-        &self,
-        core: &Core,
-        Costs { arena, layers }: &Costs,
-        bench: Option<&Bench>,
-    ) -> Result<String> {
+    fn check_costs(&self, core: &Core, layers: &Costs, bench: Option<&Bench>) -> Result<String> {
         let total: u64 = layers.iter().map(|layer| instructions(core, layer.ticks)).sum();
-        let mut text = format!("; {total} instructions; arena {arena}");
-        if let Some(limit) = self.arena {
-            let fullest = layers.iter().max_by_key(|layer| layer.ram).context("no layers")?;
-            let LayerCost { name, ram, scratch, .. } = fullest;
-            let cause = format!("{name} takes {ram}, of which {scratch} is scratch");
-            let extra = if self.scratch_is_extra { *scratch } else { 0 };
-            ensure!(
-                *arena < limit + extra,
-                "the arena has {arena} bytes, and {PEER}'s {limit}: {cause}"
-            );
-            text += &format!(" against {limit}");
-            if *arena >= limit {
-                text += &format!(", which is LARGER: {cause}");
-            }
-        }
+        let text = format!("; {total} instructions");
         let Some(bench) = bench.filter(|_| !self.alone.is_empty()) else { return Ok(text) };
         let (mut inside, mut alone) = (0.0, 0.0);
         for json in &self.alone {
@@ -283,10 +268,10 @@ impl Answers {
                 id: json["id"].as_str().context("no `id`")?.to_owned(),
                 json: json.clone(),
             };
-            let twin = layers.iter().find(|twin| twin.name.ends_with(&format!("_{}", layer.id)));
-            inside += f64::from(
-                twin.with_context(|| format!("no layer for operator {}", layer.id))?.ticks,
-            );
+            // An operator may have become several steps.
+            let steps = layers.iter().filter(|step| step.name.ends_with(&format!("_{}", layer.id)));
+            let ticks = steps.map(|step| f64::from(step.ticks)).reduce(|sum, ticks| sum + ticks);
+            inside += ticks.with_context(|| format!("no layer for operator {}", layer.id))?;
             alone += f64::from(bench.count(&layer)?);
         }
         let ratio =

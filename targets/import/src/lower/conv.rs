@@ -2,13 +2,15 @@
 
 use std::iter;
 
-use stridewise::{Affine, Conv, Layout, Padding, window};
+use stridewise::window::{self, Axis};
+use stridewise::{Affine, Conv, Layout, Pad, PadMode, Padding};
 
 use super::activation::{self, Bounds};
 use super::node::{Lowered, Node, about, check_computable, rank_4};
-use super::{dilation, tensor};
+use super::{copy, dilation, tensor};
 use crate::Result;
-use crate::graph::{Access, Array, Code, Kind, Origin, Strips, Value, affine_code};
+use crate::graph::{Access, Array, Code, Kind, Origin, Value, affine_code};
+use crate::strips::Rows;
 use crate::table::{Scalar, Table};
 
 /// A convolution with its weights, for any input.
@@ -220,40 +222,60 @@ impl Convolution {
     }
 
     /// Adds the step.
-    pub fn apply(self, node: &mut Node, input: Value) -> Result<Value> {
+    pub fn apply(mut self, node: &mut Node, mut input: Value) -> Result<Value> {
+        node.origin = self.origin.clone();
+        if node.state.padded == Some(self.origin.index) {
+            input = self.pad_first(node, input)?;
+        }
         let shape = rank_4(&input.shape)?;
         let output =
             node.state.buffer(input.kind, self.output, self.output_shape(shape)?.into())?;
         let items = format!("{}\n\n{}", self.plan_code(input.kind, shape), self.pack_code(&output));
-        let strips = self.strips(&input, &output);
+        let rows = self.rows(&input, &output);
         let mut code = Code::new(items, forward_code("PACKED", "scratch")).with(self.filter);
-        code.strips = strips;
+        code.rows = rows;
         code.tables.extend(self.bias);
         if self.scales.len() > 1 {
             code.tables.push(Array::of("SCALES", &self.scales, f32::to_le_bytes));
         }
-        node.origin = self.origin;
         node.unary(self.stem, Access::Convolution, input, output, code)
     }
 
-    /// The two strips with the shortest first one, if there are any.
-    fn strips(&self, input: &Value, output: &Value) -> Option<Strips> {
+    /// Moves the padding to a step of its own. Floats and depthwise layers would gain nothing.
+    fn pad_first(&mut self, node: &mut Node, input: Value) -> Result<Value> {
+        let [rows, columns] = [self.axis(0, &input)?, self.axis(1, &input)?];
+        let pairs = [[0, 0], rows.padding(), columns.padding(), [0, 0]];
+        let shape = rank_4(&input.shape)?;
+        if input.kind == Kind::F32
+            || self.groups(shape) > 1
+            || pairs.as_flattened().iter().all(|&size| size <= 0)
+        {
+            return Ok(input);
+        }
+        let shape = Pad::new(shape, pairs, PadMode::Constant(())).try_plan()?.output_shape();
+        let padded = node.state.buffer(input.kind, input.affine, shape.into())?;
+        self.window.margin = Margin::Valid;
+        let mode = format!("Constant({})", self.input.zero_point);
+        copy::pad_step(node, input, &pairs, &mode, padded)
+    }
+
+    fn rows(&self, input: &Value, output: &Value) -> Option<Rows> {
         if self.transposed.is_some() || input.shape[0] > 1 {
             return None;
         }
+        let axis = self.axis(0, input).ok()?;
+        Some(Rows { axis, input_len: input.row_len(), output_len: output.row_len() })
+    }
+
+    /// The windows along the height, which is 0, or along the width.
+    fn axis(&self, index: usize, input: &Value) -> Result<Axis> {
         let padding = match self.window.padding() {
-            Padding::Explicit(pairs) => Padding::Explicit(&pairs[..1]),
+            Padding::Explicit(pairs) => Padding::Explicit(&pairs[index..=index]),
             padding => padding,
         };
-        let axis = window::Window::new(input.shape[1], self.filter_shape[1]);
-        let axis = axis.stride(self.window.stride[0]).dilation(self.window.dilation[0]);
-        let (axis, count) = (axis.place(padding).ok()?, output.shape[1]);
-        let [input_row, output_row] = [input, output].map(Value::row_len);
-        let first = (1..count).find(|&first| {
-            (count - first) * output_row <= axis.reads(first..count).start * input_row
-        })?;
-        let rows = [0..first, first..count].map(|rows| [axis.reads(rows.clone()), rows]);
-        Some(Strips { rows, lead: first * output_row })
+        let axis = window::Window::new(input.shape[1 + index], self.filter_shape[1 + index]);
+        let axis = axis.stride(self.window.stride[index]).dilation(self.window.dilation[index]);
+        Ok(axis.place(padding)?)
     }
 
     fn groups(&self, [.., channels]: [usize; 4]) -> usize {
@@ -277,6 +299,9 @@ impl Convolution {
                 self.window.padding_code(),
                 (groups != 1).then(|| format!("groups({groups})")),
                 self.transposed.map(|shape| format!("output_shape({shape:?})")),
+                // Weights that are packed in a `const` use no other, whose scratch a host would add.
+                Some("algorithm(Algorithm::Direct)".to_owned()),
+                (kind != Kind::F32).then(|| "scratch_goal(SCRATCH_GOAL)".to_owned()),
             ],
         )
     }

@@ -260,9 +260,20 @@ pub fn pad(node: &mut Node) -> Result<Value> {
     padding[..rank].copy_from_slice(pairs);
     let shape = Pad::new(sizes, padding, mode).try_plan()?.output_shape();
     let output = node.output_like(&input, &shape[..rank])?;
+    pad_step(node, input, pairs, &mode_code, output)
+}
+
+/// Adds the step that pads `input` into `output`. `mode` spells a `PadMode`.
+pub fn pad_step(
+    node: &mut Node,
+    input: Value,
+    pairs: &[[isize; 2]],
+    mode: &str,
+    output: Value,
+) -> Result<Value> {
     let plan = plan_code(
-        &format!("PadPlan<{}, {rank}>", input.kind),
-        &format!("Pad::new({:?}, {pairs:?}, PadMode::{mode_code})", input.shape),
+        &format!("PadPlan<{}, {}>", input.kind, pairs.len()),
+        &format!("Pad::new({:?}, {pairs:?}, PadMode::{mode})", input.shape),
         &[],
     );
     node.unary(

@@ -24,7 +24,12 @@ use node::{Lowered, Node, State};
 /// The names that an error about an ambiguous name lists.
 const LISTED: usize = 8;
 
-pub fn graph<'a>(model: &'a Model<'a>, stop_at: Option<&str>) -> Result<Graph> {
+/// If the operator `padded` is a convolution that gains by it, a step of its own pads its input.
+pub fn graph<'a>(
+    model: &'a Model<'a>,
+    stop_at: Option<&str>,
+    padded: Option<usize>,
+) -> Result<Graph> {
     let outputs = match stop_at {
         Some(name) => vec![find(model, name)?],
         None => model.outputs.clone(),
@@ -32,7 +37,7 @@ pub fn graph<'a>(model: &'a Model<'a>, stop_at: Option<&str>) -> Result<Graph> {
     require!(!outputs.is_empty(), "the model has no output");
     let label = |tensor: usize| quoted(&model.tensors[tensor].name);
 
-    let mut state = State::new(model);
+    let mut state = State::new(model, padded);
     for &tensor in &model.inputs {
         let label = label(tensor);
         let value =

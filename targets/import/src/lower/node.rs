@@ -36,13 +36,15 @@ pub struct State<'a> {
     tensors: Vec<Option<Lowered>>,
     /// The bytes of constants so far. Shared buffers make them more than the file has.
     constants_len: usize,
+    /// The convolution to pad the input of beforehand.
+    pub padded: Option<usize>,
     pub graph: Graph,
 }
 
 impl<'a> State<'a> {
-    pub fn new(model: &'a Model<'a>) -> Self {
+    pub fn new(model: &'a Model<'a>, padded: Option<usize>) -> Self {
         let tensors = vec![None; model.tensors.len()];
-        Self { model, tensors, constants_len: 0, graph: Graph::default() }
+        Self { model, tensors, constants_len: 0, padded, graph: Graph::default() }
     }
 
     pub fn model_input(&mut self, index: usize) -> Result<Value> {

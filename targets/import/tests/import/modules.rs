@@ -13,8 +13,10 @@ fn number(source: &str, before: &str, after: char) -> usize {
     source.split_once(before).unwrap().1.split_once(after).unwrap().0.parse().unwrap()
 }
 
+/// Where no strips have to make room for scratch.
 fn tensors_len(model: &Model) -> usize {
-    number(&source(model.bytes()), "arena_len(LAYERS, ", ')')
+    let module = Import::from_bytes(model.bytes()).arena_goal(usize::MAX).module().unwrap();
+    number(module.source(), "arena_len(LAYERS, ", ')')
 }
 
 #[test]
@@ -133,6 +135,32 @@ fn the_fullest_convolution_overwrites_its_input_in_strips() {
     let (tensor, row) = (40 * 32 * 12, 32 * 12);
     assert_eq!(number(&source, "arena_len(LAYERS, ", ')'), 2 * tensor + 21 * row);
     assert!(source.contains("forward_rows(&mut Cpu::new(scratch), 21..40, input, output)"));
+}
+
+#[test]
+fn a_cramped_convolution_pads_first_and_runs_in_finer_strips() {
+    let source = source(converted("models/speech_i8"));
+    assert_eq!(calls(&source), ["pad_0", "conv_0", "dense_2", "softmax_3"]);
+    assert!(!source.contains("Padding::Same"));
+    assert_eq!(source.matches("forward_rows").count(), 6);
+}
+
+#[test]
+fn scratch_takes_what_the_arena_goal_leaves() {
+    let with_goal = |bytes| {
+        let module = Import::from_bytes(converted("models/speech_i8")).arena_goal(bytes).module();
+        let source = module.unwrap().source().to_owned();
+        (
+            calls(&source).len(),
+            source.contains("forward_rows"),
+            number(&source, "SCRATCH_GOAL: usize = ", ';'),
+        )
+    };
+    assert_eq!(with_goal(11_000), (3, false, 11_000 - 1960 - 4000));
+    // The last strip reads five rows, which lie above the output. Padded, it would read ten.
+    assert_eq!(with_goal(6500), (3, true, 6500 - 4000 - 5 * 40));
+    assert_eq!(with_goal(0), (3, true, 0));
+    assert!(u32::try_from(with_goal(usize::MAX).2).is_ok_and(|goal| goal > 1 << 20));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Runs each model, on the host or as firmware, and prints its outputs for each case as JSON.
+//! Runs each model, on the host or as firmware, and prints its arena and its outputs as JSON.
 //!
 //! Firmware that has the argument `count` prints what each layer takes instead.
 #![cfg_attr(target_os = "none", no_std, no_main)]
@@ -34,7 +34,7 @@ core::cfg_select! {
 
         fn count(model: &Model, mut inputs: &[u8], arena: &mut [u8]) -> Result<(), Error> {
             fill(model, &mut inputs, arena);
-            println!(r#"{{"arena":{},"layers":["#, model.arena_len);
+            println!("[");
             for (index, layer) in model.layers.iter().enumerate() {
                 let Layer { name, ram, flash, scratch, run } = layer;
                 let mut result = Ok(());
@@ -43,7 +43,7 @@ core::cfg_select! {
                 println!(r#"{}{{"name":"{name}","ticks":{ticks},"#, comma(index));
                 println!(r#""ram":{ram},"scratch":{},"flash":{flash}}}"#, scratch.len());
             }
-            println!("]}}");
+            println!("]");
             Ok(())
         }
     }
@@ -59,7 +59,7 @@ core::cfg_select! {
 
 /// Prints the outputs for each case in `inputs`, or for one random case if that is empty.
 fn answer(model: &Model, mut inputs: &[u8], arena: &mut [u8]) -> Result<(), Error> {
-    println!("[[");
+    println!(r#"{{"arena":{},"cases":[["#, model.arena_len);
     loop {
         fill(model, &mut inputs, arena);
         (model.run)(arena)?;
@@ -75,7 +75,7 @@ fn answer(model: &Model, mut inputs: &[u8], arena: &mut [u8]) -> Result<(), Erro
             }
         }
         if inputs.is_empty() {
-            println!("]]");
+            println!("]]}}");
             return Ok(());
         }
         println!("],[");
