@@ -4,8 +4,8 @@ use stridewise::proptest::{ConvCase, ConvLayer, Convs, Values};
 use stridewise::{Algorithm, Conv, ConvElement, Cpu, Float, Layout, Pass, View, ViewMut};
 
 use crate::tester::{
-    Of, check_all, check_forward, check_layer, convs, forward, gradient, in_both_orders, plain,
-    whole,
+    Of, check_all, check_forward, check_layer, check_weights, convs, forward, gradient,
+    in_both_orders, plain, whole, with_weights,
 };
 use crate::tools::{Rig, assert_same_bits, for_all, poisoned, rng};
 
@@ -216,6 +216,18 @@ fn scratch_is_a_tile_however_large_the_layer() {
             assert!(most(chosen) <= 4 << 20);
         }
     }
+}
+
+#[test]
+fn a_scratch_goal_is_met_and_changes_no_integer() {
+    for_all(100, convs::<4>(20, 8, 72).cases::<i8>(Values::Whole), |case, rng| {
+        let goal = [0, 4 << 10, 16 << 10][rng.usize(..3)];
+        let plan = case.layer.conv().algorithm(Algorithm::Direct).scratch_goal(goal).plan();
+        assert!(plan.packed_scratch_len() <= goal.max(4 << 10));
+        with_weights(Rig::all().next().unwrap(), case, |weights| {
+            check_weights(&plan, &case.input, weights)
+        });
+    });
 }
 
 #[test]
