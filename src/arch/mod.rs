@@ -63,7 +63,7 @@ pub(crate) use interleave::interleave;
 pub(crate) use lodger::Lodger;
 pub(crate) use math::{Math, Pairs};
 pub(crate) use rescale::{Sums, rescale_i8, rescale_i16};
-pub(crate) use spans::{nearest_span, span, span_mut};
+pub(crate) use spans::{Cell, Grid, nearest_span};
 pub(crate) use transpose::transpose;
 
 /// Whether the target has caches and vector registers. Where it has not, memory is scarce, so

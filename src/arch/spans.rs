@@ -1,24 +1,92 @@
 //! Parts of slices for inner loops, where `get` would take two comparisons each.
 
-/// `len` elements from `at`, for one comparison with a bound that a loop does not change.
-#[inline(always)]
-pub fn span<T>(data: &[T], at: usize, len: usize) -> Option<&[T]> {
-    // SAFETY: the range has just been checked.
-    (at <= data.len().checked_sub(len)?).then(|| unsafe { data.get_unchecked(at..at + len) })
-}
+use super::{HOSTED, opaque};
 
-/// As [`span`], to write to.
-#[inline(always)]
-pub fn span_mut<T>(data: &mut [T], at: usize, len: usize) -> Option<&mut [T]> {
-    // SAFETY: the range has just been checked.
-    (at <= data.len().checked_sub(len)?).then(|| unsafe { data.get_unchecked_mut(at..at + len) })
-}
-
-/// As [`span`], but an `at` that is too large gives the last `len` elements. Unlike a branch, that
-/// check is hoisted out of a loop in which only the address of `data` changes.
+/// `len` elements from `at`, or the last `len` if `at` is too large. Unlike a branch, that check is
+/// hoisted out of a loop in which only the address of `data` changes.
 #[inline(always)]
 pub fn nearest_span<T>(data: &[T], at: usize, len: usize) -> Option<&[T]> {
     let at = at.min(data.len().checked_sub(len)?);
     // SAFETY: `at + len` is at most the length.
     Some(unsafe { data.get_unchecked(at..at + len) })
+}
+
+/// The offsets that a loop over rows and a loop along them reach.
+#[derive(Clone, Copy)]
+pub struct Grid {
+    start: usize,
+    lasts: [usize; 2],
+    steps: [usize; 2],
+    /// Firmware has no register for it, and checks each cell.
+    furthest: usize,
+}
+
+impl Grid {
+    /// The loops take `steps` from `start`, up to their `lasts` indices. It fails on an overflow.
+    #[inline(always)]
+    pub fn new(start: usize, lasts: [usize; 2], steps: [usize; 2]) -> Option<Self> {
+        if !HOSTED {
+            return Some(Self { start, lasts, steps, furthest: 0 });
+        }
+        let reach = lasts[0].checked_mul(steps[0])?.checked_add(lasts[1].checked_mul(steps[1])?)?;
+        Some(Self { start, lasts, steps, furthest: start.checked_add(reach)? })
+    }
+
+    /// The place in the first row after `index` steps, if a row has that many.
+    #[inline(always)]
+    pub fn cell(&self, index: usize) -> Option<Cell> {
+        let Self { start, lasts: [_, last], steps: [_, step], furthest } = *self;
+        let offset = (index <= last).then(|| start + index * step)?;
+        Some(if HOSTED { Cell { offset, furthest } } else { Cell::at(offset) })
+    }
+
+    /// Drops the first row, unless it is the last.
+    #[inline(always)]
+    pub fn advance(&mut self) -> Option<()> {
+        self.lasts[0] = self.lasts[0].checked_sub(1)?;
+        self.start += self.steps[0];
+        Some(())
+    }
+}
+
+/// An offset in a [`Grid`]. Its spans check the furthest offset there, which is the same on every
+/// turn, so the check moves out of the loops.
+#[derive(Clone, Copy)]
+pub struct Cell {
+    offset: usize,
+    furthest: usize,
+}
+
+impl Cell {
+    /// An offset on its own.
+    #[inline(always)]
+    pub fn at(offset: usize) -> Self {
+        Self { offset, furthest: offset }
+    }
+
+    #[inline(always)]
+    pub fn offset(self) -> usize {
+        self.offset
+    }
+
+    /// `len` elements from here.
+    #[inline(always)]
+    pub fn span<T>(self, data: &[T], len: usize) -> Option<&[T]> {
+        let (at, fits) = (self.offset, self.furthest <= data.len().checked_sub(len)?);
+        // SAFETY: `at` is at most `furthest`, whose range has just been checked, and `opaque` gives
+        // back its pointer. Without it, the compiler gives the loads several bases and repeats some.
+        fits.then(|| unsafe {
+            let first = opaque(data.as_ptr().add(at));
+            core::hint::assert_unchecked(!first.is_null());
+            core::slice::from_raw_parts(first, len)
+        })
+    }
+
+    /// As [`span`](Self::span), to write to.
+    #[inline(always)]
+    pub fn span_mut<T>(self, data: &mut [T], len: usize) -> Option<&mut [T]> {
+        let (at, fits) = (self.offset, self.furthest <= data.len().checked_sub(len)?);
+        // SAFETY: `at` is at most `furthest`, whose range has just been checked.
+        fits.then(|| unsafe { data.get_unchecked_mut(at..at + len) })
+    }
 }

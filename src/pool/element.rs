@@ -2,8 +2,6 @@
 
 use core::ops::Add;
 
-use bytemuck::bytes_of;
-
 use crate::arch::HOSTED;
 use crate::element::{Element, Float, Real};
 
@@ -18,21 +16,10 @@ impl<T: Element + Arithmetic> PoolElement for T {}
 pub trait Arithmetic: Copy {
     const INTEGER: bool;
 
-    /// What elements are compared as. It holds every element exactly, but for a NaN's payload.
-    type Key: Element;
     /// What windows are summed in, up to its [`Total::MOST`] elements.
     type Total: Total<Self> + Subtotal;
     /// What any window can be summed in.
     type LongTotal: Total<Self>;
-
-    fn key(self) -> Self::Key;
-
-    fn from_key(key: Self::Key) -> Self;
-
-    #[inline(always)]
-    fn is_nan_or_negative_zero(self) -> bool {
-        false
-    }
 }
 
 /// A sum of elements of type `T`.
@@ -70,25 +57,8 @@ impl<S: Element + Total<S>> Subtotal for S {}
 impl<T: Float> Arithmetic for T {
     const INTEGER: bool = false;
 
-    type Key = T::Sum;
     type Total = T::Sum;
     type LongTotal = T::Sum;
-
-    #[inline(always)]
-    fn key(self) -> T::Sum {
-        self.widen()
-    }
-
-    #[inline(always)]
-    fn from_key(key: T::Sum) -> Self {
-        Self::narrow(key)
-    }
-
-    #[inline(always)]
-    fn is_nan_or_negative_zero(self) -> bool {
-        let (key, zero) = (self.widen(), T::Sum::from_f64(-0.0));
-        key.partial_cmp(&key).is_none() | (bytes_of(&key) == bytes_of(&zero))
-    }
 }
 
 impl<T: Float<Sum = S>, S: Real> Total<T> for S {
@@ -193,19 +163,8 @@ macro_rules! integers {
         impl Arithmetic for $type {
             const INTEGER: bool = true;
 
-            type Key = Self;
             type Total = $total;
             type LongTotal = $long;
-
-            #[inline(always)]
-            fn key(self) -> Self {
-                self
-            }
-
-            #[inline(always)]
-            fn from_key(key: Self) -> Self {
-                key
-            }
         }
     )*};
 }

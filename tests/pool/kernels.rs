@@ -32,6 +32,8 @@ fn sweep<T: PoolElement>(count: usize, mut test: impl FnMut(&PoolCase<T, 4>, &mu
             PoolLayer::new([1, 1, n, 6], [1, 1, 1, 3], [1, 1, 1, 3]),
             PoolLayer::new([1, 2, 1, n], [1, 1, 1, n], [1; 4]),
             PoolLayer::new([1, 1, 2, n + 1], [1, 1, 2, n], [1; 4]),
+            PoolLayer::new([2, 2, 4, n], [2, 2, 2, 1], [1, 2, 2, 1]),
+            PoolLayer::new([1, 1, 2, 4 * n], [1, 1, 1, 4 * n], [1; 4]),
         ] {
             test(&filled(rng, layer), rng);
         }
@@ -87,10 +89,10 @@ fn large_layers() -> [PoolLayer<4>; 3] {
     [
         PoolLayer {
             argmax_from_axis: 1,
-            ..PoolLayer::new([3, 7, 1, 3400], [1, 3, 1, 1], [1, 2, 1, 1])
+            ..PoolLayer::new([3, 7, 1, 6800], [1, 3, 1, 1], [1, 2, 1, 1])
         },
-        PoolLayer::new([1, 1, 1, 72_001], [1, 1, 1, 3], [1, 1, 1, 2]),
-        PoolLayer::new([1, 66, 33, 33], [1, 2, 2, 1], [1, 5, 5, 1]),
+        PoolLayer::new([1, 1, 1, 144_001], [1, 1, 1, 3], [1, 1, 1, 2]),
+        PoolLayer::new([1, 132, 33, 33], [1, 2, 2, 1], [1, 5, 5, 1]),
     ]
     .map(same)
 }
@@ -131,6 +133,33 @@ fn separable_windows_match() {
             check_forward::<f32, u32, 4>(&filled(rng, layer));
             check_forward::<i8, u32, 4>(&filled(rng, layer));
         }
+    }
+}
+
+/// Whole groups of taps and some left over, on part of a line of sums and on several.
+#[test]
+fn global_pools_of_many_channels_match() {
+    let rng = &mut rng("deep");
+    for [height, width, channels] in [[7, 7, 256], [4, 4, 515], [3, 5, 1100]] {
+        let layer = PoolLayer::new([2, height, width, channels], [1, height, width, 1], [1; 4]);
+        check_f32(rng, layer);
+        check_forward::<i8, u32, 4>(&filled(rng, layer));
+    }
+}
+
+/// Patches that are large enough to copy the gradient of one input to the others of its windows.
+#[test]
+fn gradients_that_repeat_match() {
+    let rng = &mut rng("copies");
+    for (input, window, stride) in [
+        ([2, 24, 24, 3], [1, 4, 4, 1], [1, 4, 4, 1]),
+        ([1, 40, 41, 9], [1, 5, 2, 1], [1, 3, 5, 1]),
+        ([1, 9, 19, 37], [1, 1, 2, 2], [1, 1, 2, 2]),
+        ([6, 12, 9, 12], [3, 2, 3, 4], [3, 2, 3, 4]),
+    ] {
+        let layer = PoolLayer::new(input, window, stride);
+        check_f32(rng, layer);
+        check_f32(rng, same(layer));
     }
 }
 

@@ -8,7 +8,7 @@ mod axis;
 mod forward;
 mod grad;
 mod rows;
-mod run;
+pub(super) mod run;
 #[cfg(feature = "std")]
 mod split;
 mod table;

@@ -13,7 +13,7 @@ pub(super) const BACK: usize = usize::MAX;
 
 /// A loop that takes `count` steps through a source and a destination.
 #[derive(Clone, Copy)]
-pub(super) struct Walk {
+pub struct Walk {
     pub count: usize,
     pub from_step: usize,
     pub to_step: usize,
@@ -25,7 +25,7 @@ impl Walk {
 
 /// Pieces of `len` elements, one for each step of `walk`. The first goes from `from` to `to`.
 #[derive(Clone, Copy)]
-pub(super) struct Run {
+pub struct Run {
     pub from: usize,
     pub to: usize,
     pub len: usize,
@@ -64,7 +64,7 @@ impl Run {
     /// This run at each step of `outer`, as few runs: the two loops become one where they join up,
     /// and otherwise the longer is left to the kernel.
     #[inline(always)]
-    pub(super) fn repeated(self, outer: Walk) -> impl Iterator<Item = Self> {
+    pub fn repeated(self, outer: Walk) -> impl Iterator<Item = Self> {
         let Walk { count, from_step, to_step } = self.walk;
         let joins = outer.from_step == from_step.wrapping_mul(count)
             && outer.to_step == to_step.wrapping_mul(count);
@@ -80,7 +80,7 @@ impl Run {
 
     /// Sets each element of the destination to `merge(itself, its source)`.
     #[inline(always)]
-    pub(super) fn apply<A: Copy, B: Copy>(
+    pub fn apply<A: Copy, B: Copy>(
         &self,
         simd: Simd,
         ends: impl Ends<A, B>,
@@ -185,7 +185,7 @@ pub(super) fn merge_all<A: Copy, B: Copy>(to: &mut [A], from: &[B], merge: impl 
 
 /// The merge that overwrites.
 #[inline(always)]
-pub(super) fn copy<T>(_: T, source: T) -> T {
+pub fn copy<T>(_: T, source: T) -> T {
     source
 }
 
@@ -195,7 +195,7 @@ fn span(start: usize, len: usize) -> Range<usize> {
 }
 
 /// The destination and the source of a run: a pair of slices, or one slice that holds both.
-pub(super) trait Ends<A, B> {
+pub trait Ends<A, B> {
     fn destination(&mut self) -> &mut [A];
     fn source(&self) -> &[B];
     fn both(&mut self, to: Range<usize>, from: Range<usize>) -> Option<(&mut [A], &[B])>;

@@ -3,13 +3,15 @@
 use core::convert::identity;
 
 use super::blocks::{self, Kernel, Sheet};
+use super::deep;
 use super::lanes::{Lanes, NARROW, for_lanes, lanes_of, settle};
-use super::loops::{Loop, count, locate, take_digit};
+use super::loops::{Loop, Loops, count, locate, take_digit};
 use super::separable::{Separable, Stages};
 use super::taps::{Later, Taps};
 use super::track::{Run, Track};
 use super::walk::{Patch, Runs, each_input_patch, each_output_patch};
 use crate::arch::{HOSTED, Simd};
+use crate::cpu::pad::run::{self as pad, Walk};
 use crate::element::{Element, Float, Real};
 use crate::pool::element::Total;
 use crate::pool::{AvgPoolPlan, PoolElement};
@@ -39,7 +41,11 @@ pub(super) fn forward<T: PoolElement, const R: usize>(
         let sizes = patch.runs.iter().map(|(track, run)| track.window_size(run, 0, count_padding));
         if const { !T::INTEGER } || fits::<T>(sizes.clone()) {
             let scale = Scale::<T, T::Total>::over(sizes);
-            blocks::run_forward(simd, patch, &mut Mean { input, output, scale, split_from });
+            if const { HOSTED } && deep::suits(patch) {
+                deep::run(simd, patch, input, scale, output);
+            } else {
+                blocks::run_forward(simd, patch, &mut Mean { input, output, scale, split_from });
+            }
         } else {
             let scale = Scale::<T, T::LongTotal>::over(sizes);
             blocks::singles(simd, patch, &mut Mean { input, output, scale, split_from });
@@ -78,6 +84,9 @@ impl<T: PoolElement> Stages<T::Total> for Staged<'_, T> {
     }
 }
 
+/// Floats in a shorter line are always summed in order.
+pub(super) const SHORTEST_SPLIT: usize = 2 * NARROW;
+
 /// The fewest neighbouring taps that a lone window sums in lanes.
 ///
 /// A block sums each window in order. So that a float's bits do not depend on how many rows a call
@@ -93,7 +102,7 @@ fn shortest_split<T: PoolElement, const R: usize>(plan: &AvgPoolPlan<T, R>) -> u
         Some(axis) => axis.stride == 1 && axis.output > 1,
         None => rows.stride == 1 && plan.has_many_rows,
     };
-    if slides || outer.iter().any(|axis| axis.window > 1) { usize::MAX } else { 2 * NARROW }
+    if slides || outer.iter().any(|axis| axis.window > 1) { usize::MAX } else { SHORTEST_SPLIT }
 }
 
 pub(super) fn grad_input<T: Float, const R: usize>(
@@ -107,8 +116,52 @@ pub(super) fn grad_input<T: Float, const R: usize>(
         grad_input.fill(T::default());
     }
     each_input_patch::<T, R>(plan.axes(), start..start + grad_input.len(), |patch| {
-        share_out(simd, patch, plan.counts_padding(), grad_output, grad_input);
+        let share = |patch: &mut Patch<'_>, grad_input: &mut [T]| {
+            share_out(simd, patch, plan.counts_padding(), grad_output, grad_input);
+        };
+        if const { HOSTED } && count(patch.outputs.as_slice()) >= FEWEST_COPIED {
+            share_and_copy::<T, R>(simd, patch, grad_input, share);
+        } else {
+            share(patch, grad_input);
+        }
     });
+}
+
+/// The fewest inputs in a patch that repay setting up copies.
+const FEWEST_COPIED: usize = 1024;
+
+/// Inputs that lie in the same windows have the same gradient. This has `share` write the first of
+/// each, and copies it to the rest. A kernel repeats it for neighbours itself.
+fn share_and_copy<T: Float, const R: usize>(
+    simd: Simd,
+    patch: &mut Patch<'_>,
+    grad_input: &mut [T],
+    share: impl Fn(&mut Patch<'_>, &mut [T]),
+) {
+    let copies = |level: &Loop| level.read == 0 && level.write > 1;
+    let (all, mut room) = (patch.outputs.as_slice(), [[Loop::ONCE; 2]; R]);
+    let firsts =
+        Loops::of(room.as_flattened_mut(), all.iter().filter(|level| !copies(level)).copied());
+    let mut tap_room = [Loop::ONCE; R];
+    let taps = Loops::of(&mut tap_room, patch.taps.as_slice().iter().copied());
+    share(&mut Patch { outputs: firsts, taps, table: patch.table, ..*patch }, grad_input);
+    for (depth, level) in all.iter().enumerate().rev().filter(|(_, level)| copies(level)) {
+        let written = all.iter().enumerate().filter(|&(at, level)| at > depth || !copies(level));
+        let mut written = Loops::of(
+            room.as_flattened_mut(),
+            written.map(|(_, &level)| Loop { read: 0, ..level }),
+        );
+        let len = if written.innermost().write == 1 { written.pop().count } else { 1 };
+        let Loop { count: rows, write: step, .. } = written.take_long(16);
+        for sheet in 0..count(written.as_slice()) {
+            let from = patch.write + locate(written.as_slice(), sheet)[1];
+            let walk = Walk { count: level.count - 1, from_step: 0, to_step: level.write };
+            let run = pad::Run { from, to: from + level.write, len, walk };
+            for run in run.repeated(Walk { count: rows, from_step: step, to_step: step }) {
+                run.apply(simd, &mut *grad_input, pad::copy);
+            }
+        }
+    }
 }
 
 /// Sums the taps of the lanes that start at `read`. `weigh` gives what to do with a tap's terms.
@@ -147,7 +200,7 @@ fn plus_rest<T, S: Total<T>, R: Lanes<L>, const L: usize>(
 
 /// What turns a sum of `S` into an output of `T`.
 #[derive(Clone, Copy)]
-enum Scale<T, S: Total<T>> {
+pub(super) enum Scale<T, S: Total<T>> {
     Whole,
     Times(S::Inverse),
     Over(S),
@@ -209,6 +262,7 @@ impl<F: Element, T: Element, S: Total<F> + Total<T>> Mean<'_, F, T, S> {
 
 impl<F: Element, T: Element, S: Total<F> + Total<T>> Kernel for Mean<'_, F, T, S> {
     const LANE_BYTES: usize = size_of::<S>();
+    const WORDS: bool = size_of::<F>() == 4 && size_of::<S>() == 4;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn sheet<R: Lanes<L>, P: Later, const L: usize>(
@@ -336,6 +390,7 @@ struct Shares<'a, T: Float> {
 
 impl<T: Float> Kernel for Shares<'_, T> {
     const LANE_BYTES: usize = size_of::<T::Sum>();
+    const WORDS: bool = size_of::<T>() == 4;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn sheet<R: Lanes<L>, P: Later, const L: usize>(

@@ -8,7 +8,7 @@ use super::lanes::{DENSE, Every, Lanes, NARROW, Pairs, Spread, Widened};
 use super::loops::{self, Loop, last_read, locate};
 use super::taps::{Later, Taps};
 use super::walk::Patch;
-use crate::arch::{HOSTED, Simd, span};
+use crate::arch::{Cell, Grid, HOSTED, Simd};
 
 /// Folds the taps of outputs. A method fails only on an offset outside a tensor, which no patch has.
 ///
@@ -17,6 +17,8 @@ use crate::arch::{HOSTED, Simd, span};
 pub(super) trait Kernel {
     /// The size of the running values that it keeps for each lane.
     const LANE_BYTES: usize;
+    /// Whether those, and the elements that it reads, are 4 bytes.
+    const WORDS: bool;
 
     fn sheet<R: Lanes<L>, P: Later, const L: usize>(
         &mut self,
@@ -56,28 +58,29 @@ impl<R: Copy, W: Copy> Sheet<'_, R, W> {
         R: Lanes<L>,
         W: Lanes<L>,
     {
-        let Self { start: [mut read, mut write], rows, along, reads, writes, reach, .. } = *self;
-        let (last, len) = (along.count.saturating_sub(L), reach + reads.offset(L - 1) + R::TAPS);
-        for _ in 0..rows.count {
-            let (mut first, mut repeats) = (0, L.saturating_sub(along.count));
+        let Self { start, rows, along, reads, writes, reach, .. } = *self;
+        let (last, spare) = (along.count.saturating_sub(L), L.saturating_sub(along.count));
+        let (lasts, len) =
+            ([rows.count.checked_sub(1)?, last], reach + reads.offset(L - 1) + R::TAPS);
+        let mut from = Grid::new(start[0], lasts, [rows.read, reads.step(along.read)])?;
+        let mut to = Grid::new(start[1], lasts, [rows.write, writes.step(along.write)])?;
+        loop {
+            let mut next = 0;
             loop {
-                let at = [
-                    read + first * reads.step(along.read),
-                    write + first * writes.step(along.write),
-                ];
-                let block = Block { read: at[0], write: at[1], reads, writes, repeats };
-                visit(
-                    block,
-                    if HOSTED { span(data, block.read, len) } else { data.get(block.read..) }?,
-                )?;
-                if first == last {
+                let first = last.min(next);
+                let (read, write, repeats) =
+                    (from.cell(first)?, to.cell(first)?, next - first + spare);
+                let window = if HOSTED { read.span(data, len) } else { data.get(read.offset()..) }?;
+                visit(Block { read: read.offset(), write, reads, writes, repeats }, window)?;
+                next += L;
+                if next >= along.count {
                     break;
                 }
-                (first, repeats) = (last.min(first + L), (first + L).saturating_sub(last));
             }
-            (read, write) = (read + rows.read, write + rows.write);
+            if from.advance().and(to.advance()).is_none() {
+                return Some(());
+            }
         }
-        Some(())
     }
 }
 
@@ -86,8 +89,8 @@ impl<R: Copy, W: Copy> Sheet<'_, R, W> {
 pub(super) struct Block<R, W> {
     /// The offset of the first lane's first tap.
     pub read: usize,
-    /// The offset of the first lane's output.
-    pub write: usize,
+    /// The place of the first lane's output.
+    pub write: Cell,
     pub reads: R,
     pub writes: W,
     /// How many of the first lanes repeat an output that another lane or block has.
@@ -104,9 +107,9 @@ pub(super) fn run_forward<K: Kernel>(simd: Simd, patch: &mut Patch<'_>, kernel: 
     if const { !HOSTED } || count == 1 || (line.read == 1 && line.count >= 2 * NARROW) {
         singles(simd, patch, kernel);
     } else if const { HOSTED } && halves && line.count.is_multiple_of(2) {
-        run_pairs::<2, 2>(simd, patch, kernel);
+        run_pairs::<2, 2, K>(simd, patch, kernel);
     } else if const { HOSTED } && halves && line.count.is_multiple_of(3) {
-        run_pairs::<3, 1>(simd, patch, kernel);
+        run_pairs::<3, 1, K>(simd, patch, kernel);
     } else if const { HOSTED } {
         let along = patch.outputs.take_long(NARROW);
         let [reads, writes] = [along.read, along.write].map(|step| Spread::new(along.count, step));
@@ -117,16 +120,20 @@ pub(super) fn run_forward<K: Kernel>(simd: Simd, patch: &mut Patch<'_>, kernel: 
 /// Runs `kernel` along a stride of 2, with `TAPS` neighbouring taps in each load. The loop over
 /// taps is unrolled where there are `USUAL` loads.
 #[inline(always)]
-fn run_pairs<const TAPS: usize, const USUAL: usize>(
+fn run_pairs<const TAPS: usize, const USUAL: usize, K: Kernel>(
     simd: Simd,
     patch: &mut Patch<'_>,
-    kernel: &mut impl Kernel,
+    kernel: &mut K,
 ) {
     let along = patch.outputs.pop();
     if let Some(line) = patch.taps.as_mut_slice().last_mut() {
         *line = Loop::taps(line.count / TAPS, TAPS);
     }
-    if loops::count(patch.taps.as_slice()) == USUAL && along.count >= 16 {
+    let usual = loops::count(patch.taps.as_slice()) == USUAL;
+    // Pairs of words part in one step within 128 bits, and in two across them.
+    if const { K::WORDS } && usual {
+        blocks::<4, USUAL>(simd, patch, along, Pairs::<TAPS>, DENSE, kernel);
+    } else if const { !K::WORDS } && usual && along.count >= 16 {
         blocks::<16, USUAL>(simd, patch, along, Pairs::<TAPS>, DENSE, kernel);
     } else {
         blocks::<NARROW, 0>(simd, patch, along, Pairs::<TAPS>, DENSE, kernel);
@@ -184,11 +191,12 @@ fn run_dense<K: Kernel>(simd: Simd, patch: &mut Patch<'_>, kernel: &mut K) -> bo
     }
     // The usual windows and their sides are unrolled. A loop needs more registers to pay for it.
     first_of! {
-        NARROW, 3: 4 if taps == 3;
+        16, 3: 4 if taps == 3;
         16, 4: 4..=8 if taps == 4;
         16, 5: 4 if taps == 5;
-        NARROW, 7: 4 if taps == 7;
+        NARROW, 8: 4 if taps == 8;
         NARROW, 9: 4 if taps == 9;
+        64, 4: 1 if taps == 4 && overlap(64) < 32;
         32, 9: 1 if taps == 9;
         64, 0: 1..=2 if overlap(64) <= count / 4;
         32, 0: 1..=8 if overlap(32) <= count / 2;

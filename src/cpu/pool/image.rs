@@ -1,4 +1,4 @@
-//! The forward passes of microcontrollers, where windows slide over two axes at most.
+//! The forward passes of microcontrollers and tiny tensors, where windows slide over two axes at most.
 //!
 //! Set-up would outweigh a small pool, so there are no lists of loops here. Each pair of runs, one
 //! down and one across, is a sheet for a kernel.
@@ -8,12 +8,17 @@ use core::ops::Range;
 
 use bytemuck::{try_cast_slice, try_cast_slice_mut};
 
+use super::avg::SHORTEST_SPLIT;
 use super::loops::Loop;
 use super::track::{Direction, Track};
+use crate::arch::HOSTED;
 use crate::arch::pool::{Kernel, MOST_TAPS, Pooled, Sheet, kernel};
 use crate::element::Element;
 use crate::error::Error;
 use crate::window::Axis;
+
+/// The most inputs for which a host's vectors do not repay their set-up.
+const TINY: usize = 64;
 
 /// The shape of each of the images that a tensor is a batch of.
 pub(super) struct Image<'a> {
@@ -24,6 +29,14 @@ pub(super) struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
+    /// Whether to try this way on `len` inputs. A strip may be tiny where the whole is not, so a
+    /// host takes only windows that its other kernels also sum in order.
+    #[inline(always)]
+    pub fn pays(axes: &[Axis], len: usize) -> bool {
+        let taps = || axes.iter().map(Axis::window).fold(1, usize::saturating_mul);
+        !HOSTED || (len <= TINY && taps() < SHORTEST_SPLIT)
+    }
+
     /// It fails unless there are kernels for these windows and for `T`.
     ///
     /// Up to rank 4 this has no loop, so a `const` plan links only the driver and kernel that it uses.

@@ -6,7 +6,7 @@
 
 use bytemuck::{bytes_of, try_cast, try_pod_read_unaligned};
 
-use crate::arch::{HOSTED, nearest_span, span_mut};
+use crate::arch::{Cell, HOSTED, nearest_span};
 use crate::element::Element;
 
 /// The lanes of a vector that has no better size: one AVX2 register of `f32`.
@@ -50,13 +50,9 @@ pub(super) trait Lanes<const L: usize>: Copy {
 
     /// Writes the value of each lane, with the first at `at`.
     #[inline(always)]
-    fn store<T: Element>(
-        self,
-        data: &mut [T],
-        at: usize,
-        value: impl Fn(usize) -> T,
-    ) -> Option<()> {
-        let (data, values) = (data.get_mut(at..)?, settle::<T, L>(value));
+    fn store<T: Element>(self, data: &mut [T], at: Cell, value: impl Fn(usize) -> T) -> Option<()> {
+        let (data, room) = (data.get_mut(at.offset()..)?, &mut [T::default(); L]);
+        let values = settle_in(room, value);
         for_lanes!(lane in L => { *data.get_mut(self.offset(lane))? = values[lane] });
         Some(())
     }
@@ -90,14 +86,9 @@ impl<const L: usize, const STEP: usize> Lanes<L> for Every<STEP> {
     }
 
     #[inline(always)]
-    fn store<T: Element>(
-        self,
-        data: &mut [T],
-        at: usize,
-        value: impl Fn(usize) -> T,
-    ) -> Option<()> {
+    fn store<T: Element>(self, data: &mut [T], at: Cell, value: impl Fn(usize) -> T) -> Option<()> {
         let slots: &mut [[T; STEP]; L] =
-            span_mut(data, at, STEP * L)?.as_chunks_mut().0.first_chunk_mut()?;
+            at.span_mut(data, STEP * L)?.as_chunks_mut().0.first_chunk_mut()?;
         for_lanes!(lane in L => {
             let value = value(lane);
             const_for!(copy in 0..STEP => { slots[lane][copy] = value });
@@ -203,17 +194,12 @@ impl Lanes<NARROW> for Widened {
     }
 
     #[inline(always)]
-    fn store<T: Element>(
-        self,
-        data: &mut [T],
-        at: usize,
-        value: impl Fn(usize) -> T,
-    ) -> Option<()> {
+    fn store<T: Element>(self, data: &mut [T], at: Cell, value: impl Fn(usize) -> T) -> Option<()> {
         if self.width == 1 {
             return self.starts.store(data, at, value);
         }
         for (start, value) in self.starts.0.into_iter().zip(settle::<T, NARROW>(value)) {
-            data.get_mut(at + start..)?.get_mut(..self.width)?.fill(value);
+            data.get_mut(at.offset() + start..)?.get_mut(..self.width)?.fill(value);
         }
         Some(())
     }
@@ -224,13 +210,21 @@ impl Lanes<NARROW> for Widened {
 /// The compiler finds vectors by working back from stores. Without one, it may keep the lanes apart
 /// in the loop that computes them.
 #[inline(always)]
-pub(super) fn settle<T: Copy + Default, const L: usize>(value: impl Fn(usize) -> T) -> [T; L] {
-    let mut values = [T::default(); L];
-    for_lanes!(lane in L => { values[lane] = value(lane) });
+pub(super) fn settle_in<T, const L: usize>(
+    room: &mut [T; L],
+    value: impl Fn(usize) -> T,
+) -> &[T; L] {
+    for_lanes!(lane in L => { room[lane] = value(lane) });
     if HOSTED {
-        core::hint::black_box(&mut values);
+        core::hint::black_box(&mut *room);
     }
-    values
+    room
+}
+
+/// As [`settle_in`], for few enough lanes to take out all at once.
+#[inline(always)]
+pub(super) fn settle<T: Copy + Default, const L: usize>(value: impl Fn(usize) -> T) -> [T; L] {
+    *settle_in(&mut [T::default(); L], value)
 }
 
 /// The values of `array` by lane.

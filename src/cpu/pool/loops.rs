@@ -18,9 +18,12 @@ impl<'a> Loops<'a> {
 
     /// `loops`, joined where they can be.
     #[inline]
-    pub fn of(room: &'a mut [Loop], loops: &[Loop]) -> Self {
+    pub fn of(
+        room: &'a mut [Loop],
+        loops: impl IntoIterator<Item = Loop, IntoIter: DoubleEndedIterator>,
+    ) -> Self {
         let mut joined = Self::new(room);
-        loops.iter().rev().for_each(|&outer| joined.wrap(outer));
+        loops.into_iter().rev().for_each(|outer| joined.wrap(outer));
         joined
     }
 

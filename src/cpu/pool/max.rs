@@ -1,15 +1,15 @@
 //! Max pooling: one kernel finds the winners, and each pass says what to do with them.
 
 use super::blocks::{self, Block, Kernel, Sheet};
-use super::lanes::{DENSE, Lanes, NARROW, for_lanes, lanes_of, settle};
-use super::leaders::{Leaders, Probe, winner, winner_along};
+use super::lanes::{DENSE, Lanes, NARROW, for_lanes, lanes_of, settle_in};
+use super::leaders::{Leaders, Probe, is_nan_or_negative_zero, winner, winner_along};
 use super::loops::{Loop, last_read};
 use super::separable::{Separable, Stages};
 use super::sums::{Sums, accumulate};
 use super::taps::{Later, Taps};
 use super::track::{Run, Track};
 use super::walk::{Patch, each_output_patch};
-use crate::arch::{HOSTED, Simd};
+use crate::arch::{Cell, HOSTED, Simd};
 use crate::element::Float;
 use crate::pool::{ArgmaxIndex, PoolElement};
 use crate::window::Axis;
@@ -92,7 +92,7 @@ impl<T: PoolElement> Stages<T> for Staged<'_, T> {
     /// which zero, so it fails on a NaN or a −0.
     fn fold_rows(&mut self, patch: &mut Patch<'_>, tile: &mut [T]) -> Option<()> {
         Max::new(self.input, Values { output: tile }).run(self.simd, patch);
-        let is_odd = |value: &T| u32::from(value.is_nan_or_negative_zero());
+        let is_odd = |&value: &T| u32::from(is_nan_or_negative_zero(value));
         let plain = T::INTEGER
             || self.simd.vectorize(
                 #[inline(always)]
@@ -139,7 +139,13 @@ trait Outcome<T: PoolElement, const LOCATE: bool> {
 
     #[inline(always)]
     fn take_one(&mut self, read: usize, write: usize, (value, tap): (T, usize)) -> Option<()> {
-        let block = Block { read: read + tap, write, reads: DENSE, writes: DENSE, repeats: 0 };
+        let block = Block {
+            read: read + tap,
+            write: Cell::at(write),
+            reads: DENSE,
+            writes: DENSE,
+            repeats: 0,
+        };
         self.take::<1>(block, |_| value, |_| 0)
     }
 }
@@ -189,12 +195,13 @@ fn take_by_rule<T: PoolElement, R: Lanes<L>, const L: usize, const LOCATE: bool>
     (block.repeats..L).try_for_each(|lane| {
         let read = block.read + block.reads.offset(lane);
         let found = winner(input.get(read..)?, taps, Loop::taps(R::TAPS, 1))?;
-        pass.take_one(read, block.write + block.writes.offset(lane), found)
+        pass.take_one(read, block.write.offset() + block.writes.offset(lane), found)
     })
 }
 
 impl<T: PoolElement, P: Outcome<T, LOCATE>, const LOCATE: bool> Kernel for Max<'_, T, P, LOCATE> {
-    const LANE_BYTES: usize = size_of::<T::Key>() + if LOCATE { size_of::<u32>() } else { 0 };
+    const LANE_BYTES: usize = size_of::<T>() + if LOCATE { size_of::<u32>() } else { 0 };
+    const WORDS: bool = size_of::<T>() == 4 && !LOCATE;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn sheet<R: Lanes<L>, Q: Later, const L: usize>(
@@ -220,6 +227,8 @@ impl<T: PoolElement, P: Outcome<T, LOCATE>, const LOCATE: bool> Kernel for Max<'
             |block, window| {
                 let leaders = Leaders::<T, L, LOCATE>::find(window, block.reads, taps, &mut probe)?;
                 if const { !P::OVERWRITES } && !core::mem::take(&mut probe).is_clear::<T>() {
+                    // A new block, or else the usual one is kept in memory for this call.
+                    let block = Block { write: Cell::at(block.write.offset()), ..block };
                     return take_by_rule(input, pass.local(), block, sheet.taps);
                 }
                 pass.take_leaders(block, &leaders)
@@ -233,13 +242,17 @@ impl<T: PoolElement, P: Outcome<T, LOCATE>, const LOCATE: bool> Kernel for Max<'
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn single(&mut self, read: usize, write: usize, starts: Taps<'_>, line: Loop) -> Option<()> {
-        if HOSTED
-            && self.near
-            && line.read == 1
-            && line.count >= NARROW
-            && let Some(found) = winner_along(self.input.get(read..)?, starts, line.count, LOCATE)
-        {
-            return self.pass.take_one(read, write, found);
+        if const { HOSTED } && self.near && line.read == 1 && line.count >= NARROW {
+            let (window, len) = (self.input.get(read..)?, line.count);
+            // Wide lanes take long to bring together, the more so for wide elements.
+            let found = if len >= 32 * size_of::<T>() {
+                winner_along::<T, 32, LOCATE>(window, starts, len)
+            } else {
+                winner_along::<T, NARROW, LOCATE>(window, starts, len)
+            };
+            if let Some(found) = found {
+                return self.pass.take_one(read, write, found);
+            }
         }
         self.take_winner(read, write, starts, line)
     }
@@ -318,8 +331,8 @@ impl<T: Float> Outcome<T, true> for Gather<'_, T> {
         _: impl Fn(usize) -> T,
         position: impl Fn(usize) -> u32,
     ) -> Option<()> {
-        let (source, positions) = (self.source, settle::<_, L>(position));
-        let offset = offsets(block, lanes_of(&positions));
+        let (source, room) = (self.source.get(block.read..)?, &mut [0; L]);
+        let offset = offsets(Block { read: 0, ..block }, lanes_of(settle_in(room, position)));
         let read = |lane| source.get(offset(lane)).copied().unwrap_or_default();
         block.writes.store(self.output, block.write, read)
     }
@@ -345,14 +358,16 @@ impl<T: Float> Outcome<T, true> for Scatter<'_, '_, T> {
         _: impl Fn(usize) -> T,
         position: impl Fn(usize) -> u32,
     ) -> Option<()> {
-        let grad = block.writes.load(self.grad_output, block.write)?;
-        let positions = settle::<_, L>(position);
-        let (offset, mut add) = (offsets(block, lanes_of(&positions)), self.sums.adder());
-        for_lanes!(lane in L => {
-            if lane >= block.repeats {
-                add(offset(lane), grad(lane).widen());
-            }
-        });
+        let grad = block.writes.load(self.grad_output, block.write.offset())?;
+        let room = &mut [0; L];
+        let (offset, mut add) =
+            (offsets(block, lanes_of(settle_in(room, position))), self.sums.adder());
+        let mut add = |lane| add(offset(lane), grad(lane).widen());
+        if HOSTED && block.repeats == 0 {
+            for_lanes!(lane in L => { add(lane) });
+        } else {
+            (block.repeats..L).for_each(add);
+        }
         Some(())
     }
 }

@@ -3,12 +3,14 @@
 //! [`walk`] cuts the written tensor into *patches*, in each of which every output has the same
 //! taps, so no kernel knows about padding. [`blocks`] cuts a patch into *blocks* of outputs that fit
 //! in registers. A kernel in [`max`] or [`avg`] folds the taps of one block. Where it
-//! pays, [`separable`] splits a forward pass into two stages of such patches. A pass writes a chunk
-//! of its tensor, from a `start` on; [`split`] chooses the chunks. Microcontrollers have a shorter
-//! way for the usual forward passes: [`image`].
+//! pays, [`separable`] splits a forward pass into two stages of such patches, and
+//! [`deep`] reads a global average in the order of memory. A pass writes a chunk
+//! of its tensor, from a `start` on; [`split`] chooses the chunks. Microcontrollers and tiny
+//! tensors have a shorter way for the usual forward passes: [`image`].
 
 mod avg;
 mod blocks;
+mod deep;
 mod image;
 mod lanes;
 mod leaders;
@@ -25,7 +27,6 @@ mod walk;
 use core::convert::identity;
 
 use super::workers::Workers;
-use crate::arch::HOSTED;
 use crate::error::Error;
 use crate::pool::{ArgmaxIndex, AvgPoolPlan, Kernels, MaxPoolPlan, PoolElement};
 use crate::{Float, Host};
@@ -44,7 +45,7 @@ impl<T, W: Workers> Kernels<T, Host> for W {
     where
         T: PoolElement,
     {
-        if const { !HOSTED }
+        if Image::pays(plan.axes(), input.len())
             && let Some(image) = Image::of::<T, R>(plan.axes(), false)
         {
             return image.pool::<T, false>(input, output);
@@ -156,7 +157,7 @@ impl<T, W: Workers> Kernels<T, Host> for W {
     where
         T: PoolElement,
     {
-        if const { !HOSTED }
+        if Image::pays(plan.axes(), input.len())
             && let Some(image) = Image::of::<T, R>(plan.axes(), plan.counts_padding())
         {
             return image.pool::<T, true>(input, output);

@@ -46,22 +46,25 @@ impl<'a, const R: usize> Separable<'a, R> {
         if const { !HOSTED } {
             return None;
         }
+        let (before, [_, after @ ..]) = axes.split_at_checked(row_axis)? else { return None };
         let product = |axes: &[Axis], of: fn(&Axis) -> usize| {
             axes.iter().map(of).fold(1, usize::saturating_mul)
         };
+        let inputs = |axes| product(axes, Axis::input);
+        if inputs(before).saturating_mul(inputs(after)) < SMALLEST {
+            return None;
+        }
         let index = axes.iter().rposition(|axis| axis.window > 1 || axis.stride > 1)?;
         let (outer, [last, inner @ ..]) = axes.split_at_checked(index)? else { return None };
-        let (before, [_, after @ ..]) = axes.split_at_checked(row_axis)? else { return None };
-        let inputs = |axes| product(axes, Axis::input);
         let (height, channels) = (product(outer, Axis::window), inputs(inner));
         let stride = if last.output > 1 { last.stride } else { 1 };
         let fits = row_axis < index
-            && inputs(before).saturating_mul(inputs(after)) >= SMALLEST
             && (stride..=LONGEST).contains(&last.reach())
             && height > 1
             && axes.iter().all(|axis| axis.output > 0);
         let pays = || match (channels, stride, last.window) {
-            (1, ..) if last.output == 1 => false,
+            // A lone window shares no columns, so it gains only where it is short of lanes.
+            (1 | 32.., ..) if last.output == 1 => false,
             (1, 2, 2) => false,
             (..NARROW, 2.., _) => true,
             // The loads for each output, where a store costs two.
@@ -167,8 +170,8 @@ impl Piece<'_> {
         let mut fold = Patch {
             read,
             write: 0,
-            outputs: Loops::of(outputs, &[Loop { write: width, ..rows }, columns, dense]),
-            taps: Loops::of(taps, patch.taps.as_slice()),
+            outputs: Loops::of(outputs, [Loop { write: width, ..rows }, columns, dense]),
+            taps: Loops::of(taps, patch.taps.as_slice().iter().copied()),
             table: patch.table,
             runs: patch.runs,
         };
@@ -184,8 +187,8 @@ impl Piece<'_> {
             let mut pool = Patch {
                 read: run.first_tap * lanes,
                 write: write + run.start * channels,
-                outputs: Loops::of(outputs, &[Loop { read: width, ..rows }, windows, dense]),
-                taps: Loops::of(taps, &[Loop::taps(run.taps, axis.dilation.wrapping_mul(lanes))]),
+                outputs: Loops::of(outputs, [Loop { read: width, ..rows }, windows, dense]),
+                taps: Loops::of(taps, [Loop::taps(run.taps, axis.dilation.wrapping_mul(lanes))]),
                 table: patch.table,
                 runs: patch.runs,
             };

@@ -2,6 +2,8 @@
 
 use core::hint::cold_path;
 
+use heapless::Vec;
+
 use super::loops::{Loop, count, locate};
 use crate::arch::HOSTED;
 use crate::window::nonzero;
@@ -9,7 +11,7 @@ use crate::window::nonzero;
 const CAPACITY: usize = if HOSTED { 64 } else { 9 };
 
 /// Room for the table of a [`Taps`].
-pub(super) struct Table([usize; CAPACITY]);
+pub(super) struct Table(Vec<usize, CAPACITY>);
 
 /// The distance of each tap from the first, in row-major order.
 #[derive(Clone, Copy)]
@@ -32,7 +34,7 @@ pub(super) struct Groups<'a> {
 impl Table {
     #[inline]
     pub fn new() -> Self {
-        Self([0; CAPACITY])
+        Self(Vec::new())
     }
 
     /// Lists the steps of `loops`. It keeps their `groups` too, if they need any.
@@ -43,6 +45,9 @@ impl Table {
         groups: &'a mut Option<Groups<'a>>,
     ) -> Taps<'a> {
         let (mut len, mut rest) = (1, loops);
+        // The table has room for every `push`.
+        self.0.clear();
+        _ = self.0.push(0);
         while let [outer @ .., cut] = rest
             && groups.is_none()
         {
@@ -54,13 +59,11 @@ impl Table {
             }
             for at in len..len * held {
                 let earlier = self.0.get(at - len).copied().unwrap_or_default();
-                if let Some(tap) = self.0.get_mut(at) {
-                    *tap = earlier + cut.read;
-                }
+                _ = self.0.push(earlier + cut.read);
             }
             (len, rest) = (len * held, outer);
         }
-        Taps { table: self.0.get(..len).unwrap_or_default(), groups: groups.as_ref() }
+        Taps { table: &self.0, groups: groups.as_ref() }
     }
 }
 
@@ -122,8 +125,10 @@ impl Taps<'_> {
         mut visit: impl FnMut(usize) -> Option<()>,
     ) -> Option<()> {
         for group in first..self.groups.map_or(1, |groups| groups.count) {
-            let whole = (0, self.table.len());
-            let (base, len) = self.groups.map_or(whole, |groups| groups.locate(group, whole.1));
+            let (base, len) = match self.groups {
+                Some(groups) => groups.locate(group, self.table.len()),
+                None => (0, self.table.len()),
+            };
             for &tap in self.table.get(..len)? {
                 visit(base + tap)?;
             }

@@ -16,7 +16,7 @@ use crate::arch::HOSTED;
 use crate::window::{Axis, nonzero};
 
 /// About how much of the input a patch spans: part of a small second-level cache.
-const TILE_BYTES: usize = if HOSTED { 128 << 10 } else { usize::MAX };
+const TILE_BYTES: usize = if HOSTED { 256 << 10 } else { usize::MAX };
 
 /// Written elements whose taps lie at the same distances from their first.
 pub(super) struct Patch<'a> {
@@ -80,6 +80,12 @@ pub(super) fn each_output_patch<T, const R: usize>(
     mut visit: impl FnMut(&mut Patch<'_>),
 ) {
     let (runs, room) = (&mut [Run::SINGLE; R], &mut [[Loop::ONCE; 2]; R]);
+    if HOSTED
+        && only_patch::<T, R>(axes, range.len(), runs, room.as_flattened_mut(), &mut visit)
+            .is_some()
+    {
+        return;
+    }
     walk(
         axes,
         Direction::Forward,
@@ -89,6 +95,31 @@ pub(super) fn each_output_patch<T, const R: usize>(
         room.as_flattened_mut(),
         &mut visit,
     );
+}
+
+/// Visits the patch of a pool that plainly has just one, which a small pool cannot afford to search
+/// for. It leaves the other pools alone.
+#[inline(always)]
+fn only_patch<T, const R: usize>(
+    axes: &[Axis; R],
+    len: usize,
+    runs: &mut [Run; R],
+    room: &mut [Loop],
+    visit: &mut dyn FnMut(&mut Patch<'_>),
+) -> Option<()> {
+    let (tap_room, output_room) = room.split_at_mut_checked(R)?;
+    let (mut taps, mut outputs) = (Loops::new(tap_room), Loops::new(output_room));
+    let (mut read, mut write) = (1, 1);
+    for (axis, run) in axes.iter().rev().zip(&mut *runs) {
+        *run = Run::whole(axis)?;
+        // A step may wrap only where its loop runs once.
+        taps.wrap(Loop::taps(axis.window, axis.dilation.wrapping_mul(read)));
+        outputs.wrap(Loop { count: axis.output, read: axis.stride.wrapping_mul(read), write });
+        (read, write) = (read * axis.input, write * axis.output);
+    }
+    let (table, runs) = (&mut Table::new(), &Runs { axes, direction: Direction::Forward, runs });
+    (read <= tile(size_of::<T>()) && write == len)
+        .then(|| visit(&mut Patch { read: 0, write: 0, outputs, taps, table, runs }))
 }
 
 /// Calls `visit` on each patch in a `range` of the input, unless the output is empty.
