@@ -58,13 +58,17 @@ impl<'s> Place<'s> {
 
     /// Moves to the box of outputs with this number.
     pub fn select_outputs(&mut self, mut index: usize) {
-        for (cursor, dim) in self.cursors.iter_mut().zip(&self.nest.dims).rev() {
-            let mut start = 0;
-            if index > 0 {
-                let boxes = nonzero(dim.boxes());
-                (index, start) = (index / boxes, index % boxes * dim.outputs);
+        let dims = self.cursors.iter_mut().zip(&self.nest.dims);
+        for (place, (cursor, dim)) in dims.enumerate().rev() {
+            let (mut nth, mut boxes) = (0, 1);
+            if index > 0 || HOSTED && dim.outputs < dim.axis.output {
+                boxes = nonzero(dim.boxes());
+                (index, nth) = (index / boxes, index % boxes);
             }
-            cursor.outputs = Span::piece(start, dim.outputs, dim.axis.output);
+            cursor.outputs = match HOSTED && boxes > 1 {
+                true => Span::share(nth, boxes, dim.axis.output, self.nest.grain(place, Side::Output)),
+                false => Span::piece(nth * dim.outputs, dim.outputs, dim.axis.output),
+            };
         }
     }
 

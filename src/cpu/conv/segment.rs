@@ -23,6 +23,14 @@ impl Span {
         Self { start, len: len.min(whole.saturating_sub(start)) }
     }
 
+    /// The `nth` of `count` spans that cover `0..whole` in multiples of `grain`. The longer ones are
+    /// spread among the shorter, so that threads which take equally many have equal work.
+    pub fn share(nth: usize, count: usize, whole: usize, grain: usize) -> Self {
+        let grains = (whole / nonzero(grain)) as u128;
+        let edge = |nth: usize| (nth as u128 * grains / nonzero(count) as u128) as usize * grain;
+        Self { start: edge(nth), len: edge(nth + 1) - edge(nth) }
+    }
+
     pub fn end(self) -> usize {
         self.start + self.len
     }
