@@ -3,9 +3,12 @@
 //! Waking a thread takes as long as a small layer. A rayon scope would pay that on each call, and
 //! wait for its threads even if nothing is left for them to do.
 
+use core::any::Any;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::boxed::Box;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -14,7 +17,11 @@ use rayon_core::ThreadPool;
 /// How long a thread waits awake: a helper for the next call, and the caller for the last parts.
 const PATIENCE: Duration = Duration::from_micros(200);
 
-type Work<'a> = &'a (dyn Fn() + Sync);
+/// How long a helper takes on further calls. Then the pool's other work gets a turn.
+const STAY: Duration = Duration::from_millis(2);
+
+/// A helper's part of a call. It returns whether the call had room for this helper.
+type Work<'a> = &'a (dyn Fn() -> bool + Sync);
 
 #[derive(Default)]
 pub struct Crew {
@@ -26,14 +33,15 @@ pub struct Crew {
     helpers: AtomicUsize,
     /// When it was last asked for.
     asked: Mutex<Option<Instant>>,
+    /// What a helper panicked with, for the caller.
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 impl Crew {
     /// Notes a call that helpers could share. Returns whether some are awake, or else calls come so
     /// close together that they would stay awake.
     pub fn is_in_demand(&self) -> bool {
-        let before =
-            self.asked.lock().unwrap_or_else(PoisonError::into_inner).replace(Instant::now());
+        let before = lock(&self.asked).replace(Instant::now());
         self.helpers.load(SeqCst) > 0 || before.is_some_and(|before| before.elapsed() < PATIENCE)
     }
 
@@ -46,8 +54,8 @@ impl Crew {
         work: Work<'_>,
         own: impl FnOnce(),
     ) {
-        let _open = Open(self);
-        // SAFETY: helpers use `work` only under the lock, and dropping `_open` takes it back under
+        let open = Open(self);
+        // SAFETY: helpers use `work` only under the lock, and dropping `open` takes it back under
         // the lock before this function returns or unwinds.
         #[expect(unsafe_code, reason = "helpers outlive the call, so no scope can lend it to them")]
         let work = unsafe { core::mem::transmute::<Work<'_>, Work<'static>>(work) };
@@ -61,15 +69,20 @@ impl Crew {
             }
         }
         own();
+        drop(open);
+        if let Some(panic) = lock(&self.panic).take() {
+            resume_unwind(panic);
+        }
     }
 
-    /// Helps with each call until none comes. If the first has ended, the pool is busy or the calls
-    /// are far apart, so it leaves at once.
+    /// Helps with each call until none comes, one has no room, or its stay is over. If the first has
+    /// ended, the pool is busy or the calls are far apart, so it leaves at once.
     fn serve(&self) {
-        let mut seen = self.calls.load(SeqCst);
-        let mut stays = self.help();
+        let (arrival, mut seen) = (Instant::now(), self.calls.load(SeqCst));
+        let mut stays = self.help().unwrap_or(false);
         loop {
-            if !(stays && wait_for(|| self.calls.load(SeqCst) != seen)) {
+            if !(stays && arrival.elapsed() < STAY && wait_for(|| self.calls.load(SeqCst) != seen))
+            {
                 self.helpers.fetch_sub(1, SeqCst);
                 // A call that opened just now may have counted on this helper.
                 if self.calls.load(SeqCst) == seen {
@@ -77,16 +90,21 @@ impl Crew {
                 }
                 self.helpers.fetch_add(1, SeqCst);
             }
-            (seen, stays) = (self.calls.load(SeqCst), true);
-            self.help();
+            seen = self.calls.load(SeqCst);
+            stays = self.help().unwrap_or(true);
         }
     }
 
-    /// Does the work of the open call, and returns whether there was one.
-    fn help(&self) -> bool {
+    /// Does the work of the open call, if there is one, and returns whether that had room.
+    fn help(&self) -> Option<bool> {
         let work = self.work.read().unwrap_or_else(PoisonError::into_inner);
-        work.map(|work| work()).is_some()
+        let had_room = catch_unwind(AssertUnwindSafe((*work)?));
+        Some(had_room.map_err(|panic| *lock(&self.panic) = Some(panic)).unwrap_or(false))
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Closes a call when it is dropped, once no helper is at work.

@@ -29,9 +29,9 @@ const LEAST_TO_WAKE: usize = 50_000;
 /// keep one for many calls.
 ///
 /// A call uses at most as many threads as the pool has, and the calling thread is one of them. The
-/// others then wait 200 µs for the next call before they go back to the pool, so the small layers of
-/// a network are shared too. A small layer on its own never touches the pool, and no call waits for
-/// a pool that is busy.
+/// others then wait 200 µs for the next call, so the small layers of a network are shared too. They
+/// go back to the pool at least every 2 ms, once their call has ended. A small layer on its own never
+/// touches the pool, and no call waits for a pool that is busy.
 ///
 /// ```
 /// use stridewise::{Conv, Layout, Padding, Threads, View, ViewMut, Weights};
@@ -147,7 +147,7 @@ impl Workers for Threads<'_> {
         // before. Then it takes what is left of the others', from their ends.
         let (seated, failed) = (AtomicUsize::new(1), AtomicBool::new(false));
         let sit = |seat: usize| {
-            let Some(Ok(mut scratch)) = scratches.get(seat).map(Mutex::lock) else { return };
+            let Some(Ok(mut scratch)) = scratches.get(seat).map(Mutex::lock) else { return false };
             let (before, own) = parts.split_at(seat * parts.len() / threads);
             let take = |part: &Mutex<Option<P>>| part.lock().ok()?.take();
             let others = own.iter().chain(before).rev().filter_map(take);
@@ -157,6 +157,7 @@ impl Workers for Threads<'_> {
                     failed.store(true, Ordering::Relaxed);
                 }
             }
+            true
         };
         if threads > 1 {
             self.splits += 1;
@@ -164,7 +165,7 @@ impl Workers for Threads<'_> {
                 self.pool,
                 threads - 1,
                 &|| sit(seated.fetch_add(1, Ordering::Relaxed)),
-                || sit(0),
+                || _ = sit(0),
             );
         } else {
             sit(0);

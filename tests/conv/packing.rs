@@ -105,21 +105,21 @@ fn packed_weights_serve_other_sizes() {
 #[test]
 fn packed_weights_refuse_a_plan_of_another_layout() {
     let conv = |input, layout, filter| Conv::new(input, layout, filter, Layout::OHWI);
-    let plain = conv([1, 5, 5, 4], Layout::NHWC, [8, 4, 4, 4]);
-    let (plan, filter) = (plain.plan::<f32>(), [0.0; 512]);
-    let weights = Weights::new(View::new(&filter, [8, 4, 4, 4]), None);
+    let plain = conv([1, 5, 5, 4], Layout::NHWC, [4, 4, 4, 4]);
+    let (plan, filter) = (plain.plan::<f32>(), [0.0; 256]);
+    let weights = Weights::new(View::new(&filter, [4; 4]), None);
     let layer = plan.pack(&mut Cpu::new(&mut []), weights, vec![0; plan.packed_len()]).unwrap();
     for other in [
-        conv([1, 4, 5, 5], Layout::NCHW, [8, 4, 4, 4]),
-        conv([1, 5, 5, 8], Layout::NHWC, [8, 4, 4, 4]).groups(2),
-        Conv::new([1, 9, 5, 4], Layout::NHWC, [8, 4, 4, 4], Layout::HWIO),
+        conv([1, 4, 5, 5], Layout::NCHW, [4; 4]),
+        conv([1, 5, 5, 8], Layout::NHWC, [4; 4]).groups(2),
+        Conv::new([1, 5, 5, 4], Layout::NHWC, [4; 4], Layout::HWIO),
         plain.reverse(&[false, true]),
     ] {
         let message = "the plan needs its weights packed in another layout";
         assert_refused(layer.with_plan(&other.plan()), message);
     }
     assert_refused(
-        layer.with_plan(&conv([1, 5, 5, 4], Layout::NHWC, [8, 3, 3, 4]).plan()),
-        "expected filter shape to be [8,4,4,4], but got [8,3,3,4]",
+        layer.with_plan(&conv([1, 5, 5, 4], Layout::NHWC, [4, 3, 3, 4]).plan()),
+        "expected filter shape to be [4,4,4,4], but got [4,3,3,4]",
     );
 }

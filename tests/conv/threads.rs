@@ -1,6 +1,8 @@
 //! `Threads` gives the bits of `Cpu`.
 
 use std::sync::Barrier;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
 use stridewise::proptest::Convs;
@@ -236,6 +238,29 @@ fn a_call_does_not_wait_for_a_busy_pool() {
         result
     });
     assert!(splits == 1 && shared == convolve(Threads::in_pool(&POOLS[0]), 160).0);
+}
+
+#[test]
+fn the_pool_gets_its_threads_back_while_calls_keep_coming() {
+    let pool = rayon_core::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    let plan = nhwc([1, 16, 16, 32], [32, 3, 3, 32]).plan::<f32>();
+    let (input, filter) = (vec![1.0; plan.input_len()], vec![1.0; plan.filter_len()]);
+    let weights = Weights::new(View::new(&filter, plan.filter_shape()), None);
+    let (mut output, served) = (vec![0.0; plan.output_len()], AtomicBool::new(false));
+    // One thread calls and the other helps, so the job can run only if the helper leaves.
+    pool.scope(|scope| {
+        let mut threads = Threads::new();
+        for call in 0..100_000 {
+            let y = ViewMut::new(&mut output, plan.output_shape());
+            plan.forward(&mut threads, View::new(&input, plan.input_shape()), weights, y).unwrap();
+            match call {
+                20 => scope.spawn(|_| served.store(true, Relaxed)),
+                _ if served.load(Relaxed) => return,
+                _ => {}
+            }
+        }
+        panic!("the helper never left");
+    });
 }
 
 #[test]
