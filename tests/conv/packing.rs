@@ -102,6 +102,22 @@ fn packed_weights_serve_other_sizes() {
     check::<i8>();
 }
 
+/// With so few features, a stride of 1 fills the registers with pixels, and a stride of 2 does not.
+#[test]
+fn packed_weights_serve_another_stride_and_width() {
+    let layers = [(32, 1), (32, 2), (5, 1)]
+        .map(|(size, stride)| plain([1, size, size, 3], [4, 3, 3, 3], stride, 1));
+    let (case, rig) = (fractions::<f32, 4>(&mut rng("stride"), &layers[0]), Rig::fastest());
+    let plans = layers.map(|layer| layer.conv().plan::<f32>());
+    for (packer, plan) in
+        plans.iter().flat_map(|packer| plans.iter().map(move |plan| (packer, plan)))
+    {
+        let (packed, input) = (pack(rig, packer, case.weights()), &case.input[..plan.input_len()]);
+        let got = forward_packed(rig, &packed.with_plan(plan).unwrap(), input);
+        assert_same_bits(&got, &forward(rig, plan, input, case.weights()), plan);
+    }
+}
+
 #[test]
 fn packed_weights_refuse_a_plan_of_another_layout() {
     let conv = |input, layout, filter| Conv::new(input, layout, filter, Layout::OHWI);

@@ -9,7 +9,8 @@ use stridewise::{
 
 use crate::tester::{forward, fractions, pack, plain, whole};
 use crate::tools::{
-    Rig, Timing, assert_cannot_stream, assert_refused, check_stream, for_all, noise, rng,
+    Rig, Timing, assert_cannot_stream, assert_refused, assert_same_bits, check_stream, for_all,
+    noise, rng,
 };
 
 fn check_conv<T: ConvElement>(rng: &mut Rng, [block, whole]: [ConvLayer<4>; 2]) {
@@ -66,6 +67,23 @@ fn images_stream_a_row_at_a_time() {
         ..plain([1, rows, 10, 2], [8, 5, 4, 2], 2, 0)
     });
     check_conv::<f32>(&mut rng("images"), layers);
+}
+
+/// The whole signal fills its registers with samples, and a short buffer with features.
+#[test]
+fn a_short_buffer_rounds_as_the_whole_signal_does() {
+    let layers = [8, 200]
+        .map(|rows| ConvLayer { padding: vec![[2, 0]], ..plain([1, rows, 2], [1, 3, 2], 1, 0) });
+    let [short, long] = layers.each_ref().map(|layer| layer.conv().plan::<f32>());
+    let case = fractions::<f32, 3>(&mut rng("short"), &layers[1]);
+    for rig in Rig::all() {
+        let got = forward(rig, &short, &case.input[..short.input_len()], case.weights());
+        assert_same_bits(
+            &got,
+            &forward(rig, &long, &case.input, case.weights())[..got.len()],
+            &rig,
+        );
+    }
 }
 
 #[test]

@@ -95,7 +95,7 @@ impl<T: ConvElement> Job<'_, T> {
         let work = work.get();
         for task in tasks.clone() {
             job.select(task, task > tasks.start, work);
-            if const { pixels::serves::<T>() } && job.nest.along_pixels {
+            if const { pixels::serves::<T>() } && job.nest.pixel_dim().is_some() {
                 job.load_weights(work)?;
                 let lanes = (work.block, &job.panels(work.block, &work.panels)?);
                 job.along_pixels(lanes, &mut work.place, (work.staged, work.sums), &mut output)?;

@@ -12,6 +12,10 @@ use crate::window::{Axis, extent};
 /// What it costs to copy an input, in multiply-adds.
 const COPY: f32 = 8.0;
 
+/// The most inputs under a window with margins. Its copy then fits a box, so that the taps are cut,
+/// and the sums rounded, as they are without one.
+pub const MOST_REACH: usize = 4096;
+
 /// What a dim's axis was before it took its padding in.
 #[derive(Clone, Copy)]
 pub struct Margin {
@@ -54,11 +58,11 @@ impl Dim {
 impl Nest {
     /// Gives a margin to each dim where that pays.
     pub const fn add_margins<T: ConvElement>(&mut self) {
-        let staged = !self.in_place::<T>(true).0;
-        if self.along_pixels || !self.depthwise {
-            self.margins = self.along_pixels || self.margins_pay(staged);
+        let (staged, along_pixels) = (!self.in_place::<T>(true).0, self.pixel_dim().is_some());
+        if along_pixels || !self.depthwise {
+            self.margins = along_pixels || self.margins_pay(staged);
             const_for!(index in 0..self.dims.len() => {
-                if self.along_pixels || self.margins && self.dims[index].has_borders() {
+                if along_pixels || self.margins && self.dims[index].has_borders() {
                     self.dims[index].add_margin(1);
                 }
             });
@@ -79,16 +83,17 @@ impl Nest {
 
     /// Whether a dense nest, whose input is `staged` or not, is quicker without borders.
     const fn margins_pay(&self, staged: bool) -> bool {
-        let (mut pairs, mut regions, mut inputs) = ([1.0; 2], [1.0; 2], 1.0);
+        let (mut pairs, mut regions, mut inputs, mut reach) = ([1.0; 2], [1.0; 2], 1.0, 1.0);
         const_for!(index in 0..self.dims.len() => {
             let (axis, padded) = (&self.dims[index].axis, self.dims[index].has_borders());
             let (outputs, some, few) = (axis.output as f32, products(axis), segments(axis));
             pairs = [pairs[0] * some, pairs[1] * if padded { outputs * axis.window as f32 } else { some }];
+            reach *= axis.reach() as f32;
             regions = [regions[0] * few, regions[1] * if padded { 1.0 } else { few }];
             inputs *= if padded { (outputs - 1.0) * axis.stride as f32 + axis.reach() as f32 } else { axis.input as f32 };
         });
         let copy = if staged { inputs } else { REGION + COPY * inputs };
         let added = (pairs[1] - pairs[0]) * self.lanes.count as f32 + copy;
-        added < REGION * (regions[0] - regions[1])
+        reach <= MOST_REACH as f32 && added < REGION * (regions[0] - regions[1])
     }
 }

@@ -101,8 +101,8 @@ pub struct Nest<Dims: ?Sized = [Dim]> {
     /// The other of the two.
     pub outer: Fan,
     pub depthwise: bool,
-    /// Whether registers hold pixels of the last dim, and each lane is run on its own.
-    pub along_pixels: bool,
+    /// See [`pixel_dim`](Nest::pixel_dim). A microcontroller has none.
+    pub pixels: [Option<usize>; HOSTED as usize],
     pub gradient: Option<Gradient>,
     /// Where the first element of each tensor is.
     pub origin: Steps,
@@ -156,7 +156,7 @@ impl Nest {
     /// Whether the kernel can read the input where it is, and write the output, given whether the
     /// lanes fill `whole` registers.
     pub const fn in_place<T: ConvElement>(&self, whole: bool) -> (bool, bool) {
-        let native = T::NATIVE && self.components() == 1 && !(HOSTED && self.along_pixels);
+        let native = T::NATIVE && self.components() == 1 && self.pixel_dim().is_none();
         let whole = native && whole;
         let input = if self.depthwise { whole && self.lanes.steps.input == 1 } else { native };
         let input = input && !(HOSTED && self.margins);
@@ -172,7 +172,7 @@ impl<const R: usize> Nest<[Dim; R]> {
             lanes: fan,
             outer: fan,
             depthwise: false,
-            along_pixels: false,
+            pixels: [None; _],
             gradient: None,
             origin: Steps::ZERO,
             depth: 1,
@@ -217,14 +217,16 @@ impl<const R: usize> Nest<[Dim; R]> {
             false => few && groups.count > features.count,
         };
         let depth = if !depthwise || pairs::suits::<T, R>(conv) { <MathOf<T>>::DEPTH } else { 1 };
-        let planar = pixels::serves::<T>() && order.is_none() && pixels::suits(conv, depthwise);
-        self.along_pixels = planar && pixels::fills(conv);
+        let direct = order.is_none();
         let order = match order {
             Some(order) => order,
-            None if planar || depthwise && depth > 1 => Layout::CHANNELS_FIRST,
+            None if depthwise && depth > 1 => Layout::CHANNELS_FIRST,
             None if integer::serves::<T>() => conv.input.layout.with_features_last(),
             None => sum_order(conv, depth),
         };
+        if pixels::serves::<T>() && direct {
+            self.pixels = [pixels::dim(conv, &order, depthwise); _];
+        }
         (self.lanes, self.outer) = if depthwise { (groups, features) } else { (features, groups) };
         (self.depthwise, self.depth, self.rows) = (depthwise, depth, order.axis(1));
 

@@ -10,14 +10,16 @@ use bytemuck::{Zeroable, try_cast_slice, try_cast_slice_mut};
 
 use super::compute::{Acc, Inputs, MathOf};
 use super::driver::Job;
+use super::margin::MOST_REACH;
 use super::nest::{Dim, Nest, Side};
 use super::pack::{Block, Packs, Panels};
-use super::place::{Copying, Place};
+use super::place::Place;
 use super::segment::Cursor;
+use super::tiling::Budget;
 use crate::arch::{Disjoint, HOSTED, Math, Sheet, Start, Stretch, Sums};
-use crate::conv::{ConvElement, ConvGeometry};
+use crate::conv::{ConvElement, ConvGeometry, Layout};
 use crate::cpu::walk::Walk;
-use crate::window::nonzero;
+use crate::window::{Axis, nonzero};
 
 /// A multiple of the pixels in every instruction set's tile. Rows of sums have room for whole ones.
 pub const TILE: usize = 64;
@@ -25,18 +27,20 @@ pub const TILE: usize = 64;
 pub const MOST_OUTPUTS: usize = 4096;
 /// Narrower images leave too much of each register idle.
 const FEWEST_PIXELS: usize = 12;
-/// A box must have every tap, so these are the limits on a window and on the inputs under it.
-const MOST_TAPS: usize = 288;
-const MOST_REACH: usize = 4096;
+/// A box must have every tap, and this many fit any.
+const MOST_TAPS: usize = Budget::DIRECT.depthwise_taps();
 
 /// Whether `T` is a float, on a host.
 pub const fn serves<T: ConvElement>() -> bool {
     HOSTED && <MathOf<T>>::FLOAT
 }
 
-/// Whether `conv` gains, if its image is wide enough. This decides how weights are packed, so it
-/// does not look at the image's size.
-pub const fn suits<const R: usize>(conv: &ConvGeometry<R>, depthwise: bool) -> bool {
+/// The dim of the pixels, if `conv` gains by them. `order` gives the place of each role among the dims.
+pub const fn dim<const R: usize>(
+    conv: &ConvGeometry<R>,
+    order: &Layout<R>,
+    depthwise: bool,
+) -> Option<usize> {
     let (mut taps, mut reach, mut gapless) = (1_usize, 1_usize, true);
     const_for!(role in 0..R => {
         let axis = &conv.axes[role];
@@ -50,26 +54,25 @@ pub const fn suits<const R: usize>(conv: &ConvGeometry<R>, depthwise: bool) -> b
         true if conv.groups > 4 => planar && taps <= 25,
         _ => conv.features() <= 4 && (planar || reread),
     };
-    R > 2
-        && gains
-        && gapless
-        && conv.axes[R - 2].stride == 1
-        && taps <= MOST_TAPS
-        && reach <= MOST_REACH
-}
-
-/// Whether the image of a `conv` that [`suits`] is wide enough.
-pub const fn fills<const R: usize>(conv: &ConvGeometry<R>) -> bool {
-    conv.axes[R - 2].output >= FEWEST_PIXELS && conv.input.len() > 0 && conv.filter.len() > 0
+    let (Axis { stride, output, .. }, dim) = (conv.axes[R - 2], order.axis(R - 2));
+    let innermost = R > 2 && (dim == R - 1 || dim == R - 2 && order.axis(R - 1) == R - 1);
+    let wide =
+        stride == 1 && output >= FEWEST_PIXELS && conv.input.len() > 0 && conv.filter.len() > 0;
+    let fits = gapless && taps <= MOST_TAPS && reach <= MOST_REACH;
+    if gains && innermost && wide && fits { Some(dim) } else { None }
 }
 
 impl Nest {
-    /// How many lanes the kernel's registers are filled from.
-    pub const fn kernel_lanes(&self) -> usize {
-        match self.dims.last() {
-            Some(pixels) if HOSTED && self.along_pixels => pixels.outputs,
-            _ => self.lanes.count,
-        }
+    /// The dim whose pixels fill the registers, if the lanes do not.
+    pub const fn pixel_dim(&self) -> Option<usize> {
+        if let Some(&dim) = self.pixels.first() { dim } else { None }
+    }
+
+    /// How many lanes or pixels the kernel's registers are filled from.
+    pub fn kernel_lanes(&self) -> usize {
+        self.pixel_dim()
+            .and_then(|dim| self.dims.get(dim))
+            .map_or(self.lanes.count, |dim| dim.outputs)
     }
 }
 
@@ -87,17 +90,14 @@ impl<T: ConvElement> Job<'_, T> {
         let (spare, packed) = (take(&mut place.spare), try_cast_slice(panels.weights).ok()?);
         let (weights, bias) =
             try_cast_slice_mut(spare).ok()?.split_at_mut_checked(nest.room.window * panel)?;
-        place.lay_out_kernel(Side::Input, 1);
-        let pitch = place.lay_out_sums(self.width)?;
+        let (len, pitch) = place.lay_out_rows(self.width)?;
         // The last register of the last row reads on past the copy.
-        staged.get_mut(..place.lens.input + TILE)?.fill(Zeroable::zeroed());
+        staged.get_mut(..len + TILE)?.fill(Zeroable::zeroed());
 
         for lane in 0..block.lanes.len {
             let origin = block.origin(nest).moved(nest.lanes.steps, lane);
             if nest.depthwise || lane == 0 {
-                let Copying { walk, at, .. } = place.copying(Side::Input, origin.input, 1, None)?;
-                let buffers = (self.input, (&mut *staged).into());
-                walk.copy(self.simd, buffers, at, |x| <MathOf<T>>::alone(x.input(0)))?;
+                self.stage_rows(place, origin.input, staged)?;
             }
             let taps = weights.chunks_exact_mut(panel).zip(packed.chunks_exact(panel));
             for (repeated, packed) in taps {
@@ -111,6 +111,21 @@ impl<T: ConvElement> Job<'_, T> {
         Some(())
     }
 
+    fn stage_rows(
+        &self,
+        place: &mut Place<'_>,
+        origin: usize,
+        staged: &mut [Inputs<T>],
+    ) -> Option<()> {
+        let mut at = [origin, 0];
+        let (mut walk, pixels) = place.rows(|&Cursor { piece, steps, .. }, dim| {
+            at = [at[0] + piece.span.start * dim.steps.input, at[1] + piece.lead * steps.input];
+            Stretch { count: piece.span.len, steps: [dim.steps.input, steps.input] }
+        })?;
+        walk.push(pixels.count, pixels.steps)?;
+        walk.copy(self.simd, (self.input, staged.into()), at, |x| <MathOf<T>>::alone(x.input(0)))
+    }
+
     fn multiply_rows(
         &self,
         place: &mut Place<'_>,
@@ -119,25 +134,19 @@ impl<T: ConvElement> Job<'_, T> {
         (weights, bias): (&[Packs<T>], &[Acc<T>]),
         sums: &mut [Acc<T>],
     ) -> Option<()> {
-        let dims = || place.cursors.iter().zip(&self.nest.dims);
-        // The pixels' own taps go outermost, so that a run goes down the rows and can slide.
-        let (mut walk, mut count) = (Walk::new(place.loops), 0);
-        for (Cursor { steps, .. }, Dim { axis, .. }) in
-            dims().next_back().into_iter().chain(dims().take(dims().len() - 1))
-        {
-            walk.push(axis.window, [axis.dilation * steps.input, steps.filter])?;
-        }
+        let runs = take(&mut place.runs);
+        let (mut walk, mut count) = (place.taps_down_rows()?, 0);
         let taps = walk.take_innermost();
         walk.visit([0, 0], |start| {
-            *place.runs.get_mut(count)? = start;
+            *runs.get_mut(count)? = start;
             count += 1;
             Some(())
         })?;
 
-        let mut walk = Walk::new(place.loops);
-        for (Cursor { steps, outputs, .. }, Dim { axis, .. }) in dims().take(dims().len() - 1) {
-            walk.push(outputs.len, [axis.stride.wrapping_mul(steps.input), steps.output])?;
-        }
+        let (mut walk, _) = place.rows(|Cursor { outputs, steps, .. }, dim| Stretch {
+            count: outputs.len,
+            steps: [dim.axis.stride.wrapping_mul(steps.input), steps.output],
+        })?;
         let (mut rows, lines, mut lanes) = (walk.take_long(4), walk.take_innermost(), pitch);
         if rows.count == 1 {
             // A lone row would use each weight that it loads once, so it is cut into several.
@@ -151,7 +160,7 @@ impl<T: ConvElement> Job<'_, T> {
                 output: sums.get_mut(to..)?.into(),
                 start: Start::Bias(bias),
                 clamp: self.ends.clamp.and_then(T::kernel_clamp),
-                runs: place.runs.get(..count)?,
+                runs: runs.get(..count)?,
                 taps,
                 rows,
                 lines,
@@ -160,7 +169,9 @@ impl<T: ConvElement> Job<'_, T> {
                 any_order: false,
             };
             (self.kernel)(self.simd, &mut sheet)
-        })
+        })?;
+        place.runs = runs;
+        Some(())
     }
 
     fn write_rows(
@@ -170,15 +181,10 @@ impl<T: ConvElement> Job<'_, T> {
         mut start: usize,
         output: &mut Disjoint<'_, T>,
     ) -> Option<()> {
-        let (mut walk, mut pixels) = (Walk::new(place.loops), Stretch::ONCE);
-        for (cursor, dim) in place.cursors.iter().zip(&self.nest.dims) {
-            walk.push(pixels.count, pixels.steps)?;
-            pixels = Stretch {
-                count: cursor.outputs.len,
-                steps: [cursor.steps.output, dim.steps.output],
-            };
-            start = start.wrapping_add(cursor.outputs.start.wrapping_mul(dim.steps.output));
-        }
+        let (mut walk, pixels) = place.rows(|Cursor { outputs, steps, .. }, dim| {
+            start = start.wrapping_add(outputs.start.wrapping_mul(dim.steps.output));
+            Stretch { count: outputs.len, steps: [steps.output, dim.steps.output] }
+        })?;
         let rows = walk.take_long(4);
         walk.visit([0, start], |at| {
             let mut sums = Sums {
@@ -199,15 +205,51 @@ impl<T: ConvElement> Job<'_, T> {
 }
 
 impl Place<'_> {
-    /// Lays the box's sums out in rows of whole registers of `width`, and returns their length.
-    fn lay_out_sums(&mut self, width: usize) -> Option<usize> {
-        let (pixels, outer) = self.cursors.split_last_mut()?;
-        let pitch = pixels.outputs.len.next_multiple_of(nonzero(width));
-        pixels.steps.output = 1;
-        outer.iter_mut().rfold(pitch, |len, cursor| {
-            cursor.steps.output = len;
-            len * cursor.outputs.len
-        });
-        Some(pitch)
+    /// Lays the box's inputs and sums out in rows of pixels, the sums in whole registers of `width`.
+    /// Returns the length of all the inputs, and of a row of sums.
+    fn lay_out_rows(&mut self, width: usize) -> Option<(usize, usize)> {
+        let pixels = self.nest.pixel_dim()?;
+        let pitch = self.cursors.get(pixels)?.outputs.len.next_multiple_of(nonzero(width));
+        let others = (0..self.cursors.len()).rev().filter(|&index| index != pixels);
+        let (mut inputs, mut sums) = (1, 1);
+        for index in [pixels].into_iter().chain(others) {
+            let (cursor, dim) = (self.cursors.get_mut(index)?, self.nest.dims.get(index)?);
+            cursor.piece = dim.margin()?.piece(cursor.span(Side::Input, &dim.axis));
+            (cursor.steps.input, cursor.steps.output) = (inputs, sums);
+            inputs *= cursor.piece.room;
+            sums *= if index == pixels { pitch } else { cursor.outputs.len };
+        }
+        Some((inputs, pitch))
+    }
+
+    /// The loops from row to row and the loop along a row, of those that `each` dim makes.
+    fn rows(
+        &mut self,
+        mut each: impl FnMut(&Cursor, &Dim) -> Stretch,
+    ) -> Option<(Walk<'_>, Stretch)> {
+        let (mut walk, mut pixels) = (Walk::new(self.loops), Stretch::ONCE);
+        for (index, (cursor, dim)) in self.cursors.iter().zip(&self.nest.dims).enumerate() {
+            match each(cursor, dim) {
+                stretch if Some(index) == self.nest.pixel_dim() => pixels = stretch,
+                Stretch { count, steps } => walk.push(count, steps)?,
+            }
+        }
+        Some((walk, pixels))
+    }
+
+    /// The taps, in the inputs and the weights. Those down an image's rows go last, so that they
+    /// slide. A signal keeps the usual order, and so a stream's bits do not depend on its buffer.
+    fn taps_down_rows(&mut self) -> Option<Walk<'_>> {
+        let down = self
+            .nest
+            .pixel_dim()
+            .filter(|&pixels| pixels > self.nest.rows)
+            .map(|pixels| pixels - 1);
+        let mut walk = Walk::new(self.loops);
+        for index in (0..self.cursors.len()).filter(|&index| Some(index) != down).chain(down) {
+            let (steps, axis) = (self.cursors.get(index)?.steps, &self.nest.dims.get(index)?.axis);
+            walk.push(axis.window, [axis.dilation * steps.input, steps.filter])?;
+        }
+        Some(walk)
     }
 }

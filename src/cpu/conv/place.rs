@@ -66,7 +66,9 @@ impl<'s> Place<'s> {
                 (index, nth) = (index / boxes, index % boxes);
             }
             cursor.outputs = match HOSTED && boxes > 1 {
-                true => Span::share(nth, boxes, dim.axis.output, self.nest.grain(place, Side::Output)),
+                true => {
+                    Span::share(nth, boxes, dim.axis.output, self.nest.grain(place, Side::Output))
+                }
                 false => Span::piece(nth * dim.outputs, dim.outputs, dim.axis.output),
             };
         }

@@ -71,7 +71,7 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
             nest.add_margins::<T>();
         }
         nest.tile_direct::<T>(scratch_goal);
-        if nest.depthwise || HOSTED && nest.along_pixels {
+        if nest.depthwise || nest.pixel_dim().is_some() {
             *kernel = <MathOf<T>>::DEPTHWISE;
             return;
         }

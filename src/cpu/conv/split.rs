@@ -39,8 +39,11 @@ pub fn nanos<T: ConvElement>(job: &Job<'_, T>, outputs: usize) -> usize {
     if outputs.saturating_mul(nest.packed_taps()) < TINY {
         return 0;
     }
-    let lanes =
-        if nest.along_pixels { nest.lanes.count * nest.outer.count } else { nest.room.lanes };
+    let lanes = if nest.pixel_dim().is_some() {
+        nest.lanes.count * nest.outer.count
+    } else {
+        nest.room.lanes
+    };
     let sums = lanes as f32 * nest.components() as f32;
     let products = nest.dims.iter().fold(sums, |all, dim| all * products(dim, dim.axis.output));
     let multiply = (products / (width as f32 * REGISTERS_PER_NANO)) as usize;

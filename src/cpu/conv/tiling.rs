@@ -34,6 +34,11 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// A depthwise tap brings as many inputs as weights, and few outputs read them.
+    pub const fn depthwise_taps(&self) -> usize {
+        self.taps / 4
+    }
+
     /// Keeps a box in a 512 KiB cache, or in 8 KiB of scratch.
     pub const DIRECT: Self = if HOSTED {
         Self {
@@ -174,7 +179,7 @@ impl Nest {
         let (weight, sum) = (size_of::<<MathOf<T> as Math>::Weights>(), size_of::<Acc<T>>());
         let (input_in_place, output_in_place) =
             self.in_place::<T>(self.lanes.count.is_multiple_of(<MathOf<T>>::GRAIN));
-        let along_pixels = HOSTED && self.along_pixels;
+        let along_pixels = self.pixel_dim().is_some();
         let staged_lanes = if self.depthwise && !along_pixels { panel } else { 1 };
         let most_inputs = match input_in_place {
             true => usize::MAX,
@@ -191,9 +196,9 @@ impl Nest {
         let narrowest = if HOSTED { panel } else { min(strip, self.lanes.count) };
 
         // A window gets half the staged inputs, so that a box has room for its neighbours.
-        let most_taps = min(budget.taps, weight_bytes / nonzero(narrowest * weight));
-        // A depthwise tap brings as many inputs as weights, and few outputs read them.
-        let most_taps = if HOSTED && self.depthwise { most_taps / 4 } else { most_taps };
+        let most_taps =
+            if HOSTED && self.depthwise { budget.depthwise_taps() } else { budget.taps };
+        let most_taps = min(most_taps, weight_bytes / nonzero(narrowest * weight));
         let (window, taps, runs) = self.tile_taps(most_taps, budget.runs, most_inputs / 2);
 
         // The bias, multiplier and shift of a lane share the weights' budget.
@@ -221,21 +226,22 @@ impl Nest {
             1 => 0,
             _ => max(max(input, sums), components * taps * panel),
         };
-        let (input, sums, spare, runs) = match self.dims.last() {
-            Some(last) if along_pixels => {
-                let pitch = last.outputs.next_multiple_of(pixels::TILE);
+        let (input, sums, spare, runs) = match self.pixel_dim() {
+            Some(dim) => {
+                let row = self.dims[dim].outputs;
+                let pitch = row.next_multiple_of(pixels::TILE);
                 let repeated = (window * panel + pitch) * sum / size_of::<Word>();
-                (input + pixels::TILE, outputs / nonzero(last.outputs) * pitch, repeated, taps)
+                (input + pixels::TILE, outputs / nonzero(row) * pitch, repeated, taps)
             }
-            _ => (input, sums, spare, runs),
+            None => (input, sums, spare, runs),
         };
         let work = region::<u8>(Lodger::<Work<T>>::BYTES)
             + region::<Cursor>(self.dims.len())
             + region::<Loop>(self.dims.len() + 1)
-            + region::<[usize; 2]>(runs)
-            + region::<Word>(spare)
-            + region::<Inputs<T>>(input)
-            + region::<Acc<T>>(sums);
+            + region::<[usize; 2]>(runs);
+        let work = (work.saturating_add(region::<Word>(spare)))
+            .saturating_add(region::<Inputs<T>>(input))
+            .saturating_add(region::<Acc<T>>(sums));
         self.room = Room {
             lanes: all_lanes,
             window,
@@ -299,8 +305,7 @@ impl Nest {
             index -= 1;
             let grain = self.grain(index, Side::Output);
             // Rows of pixels share their inputs, so a box needs several.
-            let pixels =
-                HOSTED && self.along_pixels && index + 1 == self.dims.len() && index > self.rows;
+            let pixels = matches!(self.pixel_dim(), Some(dim) if dim == index && dim > self.rows);
             let most_outputs = if pixels { 2 * pixels::TILE } else { most_outputs };
             let Some((_, [dim, ..])) = self.dims.split_at_mut_checked(index) else { break };
             let others = nonzero(inputs / nonzero(hull(dim)));

@@ -2,8 +2,8 @@
 //!
 //! Along a folded dim, `m` outputs of `r` taps read `m + r - 1 = 6` inputs. Transforming the
 //! inputs and the taps into six components each leaves one product a component, in place of `m·r`
-//! in all. What remains of the convolution is the same nest with no window along that dim, so the
-//! direct driver runs it, once for each component, on boxes that are transformed in scratch.
+//! in all. What remains of the convolution is the same nest with one tap a phase along that dim, so
+//! the direct driver runs it, once for each component, on boxes that are transformed in scratch.
 //!
 //! A forward pass has few taps and cuts its outputs into tiles. A filter gradient has few outputs
 //! and cuts its taps into tiles, which it sums over.
