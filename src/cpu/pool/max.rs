@@ -307,8 +307,14 @@ impl<T: PoolElement, I: ArgmaxIndex> Outcome<T, true> for Indices<'_, T, I> {
         value: impl Fn(usize) -> T,
         position: impl Fn(usize) -> u32,
     ) -> Option<()> {
-        let offset = offsets(block, position);
         block.writes.store(self.output, block.write, value)?;
+        if const { size_of::<I>() == size_of::<u32>() } {
+            // The same low bits, which the compiler would otherwise add up in 64-bit lanes.
+            let first = |lane| (block.read as u32).wrapping_add(block.reads.offset(lane) as u32);
+            let index = |lane| I::wrap(first(lane).wrapping_add(position(lane)) as usize);
+            return block.writes.store(self.argmax, block.write, index);
+        }
+        let offset = offsets(block, position);
         block.writes.store(self.argmax, block.write, |lane| I::wrap(offset(lane)))
     }
 }
