@@ -1,7 +1,5 @@
 //! What only this back end has: its buffers, its late errors, its graphs and its cache.
 
-use std::alloc::{GlobalAlloc, Layout as Block, System};
-use std::cell::Cell;
 use std::{env, fs, process};
 
 use stridewise::cuda::{Cuda, DeviceSlice, DeviceSliceMut};
@@ -10,28 +8,8 @@ use stridewise::{
     Padding, Pass, Reference, Requant, Tensor, View, ViewMut, Weights, axpby, clamp_grad,
 };
 
+use crate::allocations;
 use crate::layer::Result;
-
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
-
-#[global_allocator]
-static COUNTING: Counting = Counting;
-
-struct Counting;
-
-// SAFETY: every call goes to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, block: Block) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(block) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, block: Block) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(pointer, block) }
-    }
-}
 
 #[track_caller]
 fn assert_fails<T>(result: std::result::Result<T, Error>, message: &str) {
@@ -191,10 +169,10 @@ pub fn prepared_calls_allocate_nothing_and_replay_from_a_graph() -> Result {
         let weights = Weights::new(small_w.view(filter), None).requant(HALVE);
         bytes.forward(gpu, small_x.view(input), weights, small_y.view_mut(output))
     };
-    let before = ALLOCATIONS.get();
+    let before = allocations::so_far();
     step(gpu)?;
     step(gpu)?;
-    assert_eq!(ALLOCATIONS.get(), before);
+    assert_eq!(allocations::so_far(), before);
     let graph = gpu.capture(step)?;
 
     let (trained, sums) = (gpu.download(&w)?, gpu.download(&small_y)?);

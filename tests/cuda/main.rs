@@ -3,6 +3,8 @@
 //!
 //! `STRIDEWISE_SAMPLE=n` takes only every `n`th conformance case and random layer.
 
+#[path = "../tools/allocations.rs"]
+mod allocations;
 mod calls;
 #[expect(dead_code, reason = "the host's runner uses the rest")]
 #[path = "../conformance/case.rs"]
