@@ -1,7 +1,7 @@
 //! What differs between instruction sets: the shapes of tiles, and the dot products of `i8`.
 
 use stridewise::proptest::ConvCase;
-use stridewise::{Algorithm, Cpu, Isa};
+use stridewise::{Algorithm, Cpu, Isa, Layout};
 
 use crate::tester::{check_forward, forward_packed, pack, plain, whole};
 use crate::tools::{Rig, assert_same_bits, rng};
@@ -51,6 +51,19 @@ fn tiles_of_every_shape_equal_the_reference() {
                 check_forward::<i16, 4>(&whole(rng, layer));
             }
         }
+    }
+}
+
+#[test]
+fn tiles_along_pixels_equal_the_reference() {
+    let rng = &mut rng("pixels");
+    for (rows, width) in
+        (1..=6).flat_map(|rows| (12..=44).step_by(4).map(move |width| (rows, width)))
+    {
+        let layer = plain([1, rows, width + 2, 5], [5, 1, 3, 1], 1, 0)
+            .with_layouts([Layout::CHANNELS_FIRST; 3]);
+        check_forward::<f32, 4>(&whole(rng, &layer));
+        check_forward::<f64, 4>(&whole(rng, &layer));
     }
 }
 

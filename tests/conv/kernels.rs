@@ -111,6 +111,15 @@ fn layers_with_few_output_features_equal_the_reference() {
     }
 }
 
+/// Only some layouts make such a layer a product of matrices.
+#[test]
+fn pointwise_layers_in_any_layout_equal_the_reference() {
+    both::<4>(
+        300,
+        Convs { padding: 0..=0, stride: 1..=2, input_dilation: 1..=1, ..convs(3, 1, 20) },
+    );
+}
+
 /// Each outgrows a box in taps, runs, lanes, staged inputs or outputs, in some pass.
 #[test]
 fn layers_of_several_boxes_equal_the_reference() {
