@@ -100,6 +100,10 @@ fn layers_with_few_output_features_equal_the_reference() {
         ..convs::<4>(50, 4, 6)
     };
     both::<4>(60, few);
+}
+
+#[test]
+fn large_layers_along_pixels_equal_the_reference() {
     let rng = &mut rng("pixels");
     for layer in [
         plain([1, 1, 9000, 1], [1, 1, 31, 1], 1, 0),
