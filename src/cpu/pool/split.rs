@@ -70,6 +70,13 @@ pub(super) fn patches_of_both<T: Send, I: Send, const R: usize>(
     });
 }
 
+/// How many shares of a scatter have few windows in common. Each thread goes through all of those.
+pub(super) fn most_shares(axes: &[Axis], row_axis: usize) -> usize {
+    let rows = axes.iter().take(row_axis + 1).map(|axis| axis.input).fold(1, usize::saturating_mul);
+    let overlap = axes.get(row_axis).map_or(0, |axis| axis.reach().saturating_sub(axis.stride));
+    (rows / 4).checked_div(overlap).map_or(usize::MAX, nonzero)
+}
+
 /// Does `work` on one chunk for each thread. That suits a gradient that is scattered, where each
 /// chunk has to look through all the terms for its own.
 #[inline(always)]
