@@ -22,6 +22,7 @@ impl Math for Dot {
     const DENSE: Multiply<Self> = native::dot;
     /// A depthwise layer has no four features to bundle.
     const DEPTHWISE: Multiply<Self> = |_, _| None;
+    const DENSE_ONLY: bool = true;
 
     #[inline]
     fn fit(simd: Simd, _: usize) -> (Simd, usize) {

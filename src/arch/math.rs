@@ -39,6 +39,8 @@ pub trait Math: Sized + 'static {
     const DENSE: Multiply<Self>;
     /// The kernel whose lanes each have their own input.
     const DEPTHWISE: Multiply<Self>;
+    /// Whether no depthwise layer is ever given to it.
+    const DENSE_ONLY: bool = false;
 
     /// See [`fit`](super::fit).
     fn fit(simd: Simd, lanes: usize) -> (Simd, usize);
@@ -159,6 +161,7 @@ impl Math for Pairs {
     kernels!(Pairs: DENSE, false);
     /// Depthwise layers are not transformed.
     const DEPTHWISE: Multiply<Self> = |_, _| None;
+    const DENSE_ONLY: bool = true;
 
     #[inline]
     fn fit(simd: Simd, lanes: usize) -> (Simd, usize) {

@@ -24,7 +24,7 @@ impl<T: ConvElement> Job<'_, T> {
     ) -> Option<()> {
         let (nest, simd, zero_point) = (self.nest, self.simd, self.ends.input_zero_point);
         let origin = block.origin(nest).input;
-        if nest.depthwise {
+        if const { !<MathOf<T>>::DENSE_ONLY } && nest.depthwise {
             return self.stage_lanes(block, place, staged);
         }
         // The weights that pad the last bundle are 0, so its inputs may be anything.
