@@ -106,10 +106,7 @@ impl<T, W: Workers> Kernels<T, Host> for W {
         T: Float,
     {
         let saved = Saved::check(self.simd(), plan.sample_lens(), argmax)?;
-        let threads = match self.threads(|| split::nanos_to_index(argmax.len())) {
-            1 => 1,
-            threads => threads.min(split::most_shares(plan.axes(), plan.row_axis())),
-        };
+        let threads = split::scatter_threads(self, plan.axes(), plan.row_axis(), argmax.len());
         split::shares(self, threads, grad_input, |start, grad_input| {
             saved.scatter(grad_output, start, grad_input);
         });

@@ -70,11 +70,24 @@ pub(super) fn patches_of_both<T: Send, I: Send, const R: usize>(
     });
 }
 
-/// How many shares of a scatter have few windows in common. Each thread goes through all of those.
-pub(super) fn most_shares(axes: &[Axis], row_axis: usize) -> usize {
+/// The threads for a scatter through `len` saved indices. Both neighbours go through the windows
+/// that lie across a cut, so a short one is cut only where those are few.
+#[inline(always)]
+pub(super) fn scatter_threads(
+    workers: &impl Workers,
+    axes: &[Axis],
+    row_axis: usize,
+    len: usize,
+) -> usize {
+    const SHORT: usize = 100_000;
+    let nanos = nanos_to_index(len);
+    let threads = workers.threads(|| nanos);
+    if threads <= 1 || nanos >= SHORT {
+        return threads;
+    }
     let rows = axes.iter().take(row_axis + 1).map(|axis| axis.input).fold(1, usize::saturating_mul);
     let overlap = axes.get(row_axis).map_or(0, |axis| axis.reach().saturating_sub(axis.stride));
-    (rows / 4).checked_div(overlap).map_or(usize::MAX, nonzero)
+    (rows / 4).checked_div(overlap).map_or(threads, |shares| threads.min(nonzero(shares)))
 }
 
 /// Does `work` on one chunk for each thread. That suits a gradient that is scattered, where each
