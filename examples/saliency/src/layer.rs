@@ -5,6 +5,7 @@ use stridewise::{Algorithm, Conv, ConvPlan, Layout, Packed, Padding, Weights, ax
 
 use crate::checkpoint::{Checkpoint, Parameters};
 use crate::device::{Device, Owned};
+use crate::resnet::INPUT;
 
 /// A square convolution, padded by half its size. An odd element of padding goes before.
 #[derive(Clone, Copy)]
@@ -24,6 +25,9 @@ impl Shape {
     fn plan(&self) -> Result<ConvPlan<f32, 4>> {
         let padding = [self.size, self.size - 1].map(|taps| taps as isize / 2);
         let conv = Conv::new(self.input, Layout::NHWC, self.filter(), Layout::OIHW);
+        // The max pool after the stem needs equal pixels to give equal sums: see `stem`.
+        let conv =
+            conv.algorithm(if self.input == INPUT { Algorithm::Direct } else { Algorithm::Auto });
         Ok(conv.stride(&[self.stride; 2]).padding(Padding::Explicit(&[padding; 2])).try_plan()?)
     }
 }

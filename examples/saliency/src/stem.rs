@@ -4,9 +4,8 @@
 //! square of pixels as twelve channels, on which the same sums are a 4×4 convolution with a stride
 //! of 1.
 //!
-//! The forward pass must not: Winograd's algorithm would then run it, and round the equal pixels of
-//! a plain background differently. That breaks the max pool's ties in another way than PyTorch
-//! does.
+//! The forward pass is a direct sum. Winograd's algorithm would round the equal pixels of a plain
+//! background differently, which breaks the max pool's ties in another way than PyTorch does.
 
 use anyhow::Result;
 
