@@ -30,7 +30,7 @@
 #define SW_MAX_SPATIAL (SW_MAX_RANK - 2)
 
 // The `SW_CONV_WORDS` of a host.
-#define SW_HOST_CONV_WORDS 448
+#define SW_HOST_CONV_WORDS 640
 
 // The `SW_CONV_WORDS` of a microcontroller.
 #define SW_MCU_CONV_WORDS 128

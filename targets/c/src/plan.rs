@@ -27,7 +27,7 @@ pub struct Sizes {
 }
 
 /// The `SW_CONV_WORDS` of a host.
-pub const HOST_CONV_WORDS: usize = 448;
+pub const HOST_CONV_WORDS: usize = 640;
 /// The `SW_CONV_WORDS` of a microcontroller.
 pub const MCU_CONV_WORDS: usize = 128;
 
