@@ -52,7 +52,7 @@ impl Crew {
         pool: Option<&ThreadPool>,
         helpers: usize,
         work: Work<'_>,
-        own: impl FnOnce(),
+        own: &dyn Fn(),
     ) {
         let open = Open(self);
         // SAFETY: helpers use `work` only under the lock, and dropping `open` takes it back under

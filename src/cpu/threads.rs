@@ -3,6 +3,7 @@
 use core::fmt;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::thread::{self, ThreadId};
 use std::vec;
 use std::vec::Vec;
 
@@ -56,13 +57,15 @@ pub struct Threads<'p> {
     simd: Simd,
     splits: u64,
     crew: Arc<Crew>,
+    /// The thread in whose pool `crew` works, unless that is `pool` or the global one.
+    host: Option<ThreadId>,
 }
 
 impl<'p> Threads<'p> {
     /// A back end on the pool that each call is made in, or else on rayon's global pool.
     pub fn new() -> Self {
         let simd = super::Cpu::new(&mut []).simd;
-        Self { pool: None, scratch: Vec::new(), simd, splits: 0, crew: Arc::default() }
+        Self { pool: None, scratch: Vec::new(), simd, splits: 0, crew: Arc::default(), host: None }
     }
 
     /// A back end on `pool`, which is a `rayon::ThreadPool`.
@@ -90,6 +93,73 @@ impl<'p> Threads<'p> {
     fn grow(&mut self, len: usize) {
         if self.scratch.len() < len {
             self.scratch = vec![0; len];
+        }
+    }
+
+    /// Leaves the crew behind if it may be another pool's. Rayon does not say which pool a call is
+    /// made in, but a thread never changes its pool.
+    fn follow_caller(&mut self) {
+        let is_guest = self.pool.is_none() && rayon_core::current_thread_index().is_some();
+        let host = is_guest.then(|| thread::current().id());
+        if host != self.host {
+            (self.host, self.crew) = (host, Arc::default());
+        }
+    }
+
+    /// [`Workers::run`], compiled once for each type of part.
+    #[inline(never)]
+    fn run_parts<P: Send>(
+        &mut self,
+        threads: usize,
+        scratch: usize,
+        parts: &mut dyn Iterator<Item = P>,
+        work: &(dyn Fn(P, Scratch<'_>) -> Option<()> + Sync),
+    ) -> Option<()> {
+        let parts: Vec<_> = parts.map(|part| Mutex::new(Some(part))).collect();
+        let failed = AtomicBool::new(false);
+        self.share(threads, scratch, parts.len(), &|index, scratch| {
+            let part = parts.get(index)?.lock().ok()?.take()?;
+            if work(part, scratch).is_none() {
+                failed.store(true, Ordering::Relaxed);
+            }
+            Some(())
+        });
+        (!failed.into_inner()).then_some(())
+    }
+
+    /// Has threads `take` each index below `parts`. That returns `None` if another thread was first.
+    fn share(
+        &mut self,
+        threads: usize,
+        scratch: usize,
+        parts: usize,
+        take: &(dyn Fn(usize, Scratch<'_>) -> Option<()> + Sync),
+    ) {
+        let (threads, scratch) = (nonzero(threads.min(parts)), nonzero(scratch));
+        self.grow(threads * scratch);
+        self.follow_caller();
+        let scratches: Vec<_> =
+            self.scratch.chunks_mut(scratch).take(threads).map(Mutex::new).collect();
+
+        // A thread starts on its own share, which its cache is the likeliest to hold from the call
+        // before. Then it takes what is left of the others', from their ends.
+        let sit = |seat: usize| {
+            let Some(Ok(mut scratch)) = scratches.get(seat).map(Mutex::lock) else { return false };
+            let mut take = |index| take(index, Scratch::new(&mut scratch));
+            let first = seat * parts / threads;
+            (first..parts).take(parts.div_ceil(threads)).try_for_each(&mut take);
+            for index in (first..parts).chain(0..first).rev() {
+                take(index);
+            }
+            true
+        };
+        if threads > 1 {
+            self.splits += 1;
+            let seated = AtomicUsize::new(1);
+            let help = || sit(seated.fetch_add(1, Ordering::Relaxed));
+            self.crew.run(self.pool, threads - 1, &help, &|| _ = sit(0));
+        } else {
+            sit(0);
         }
     }
 }
@@ -130,46 +200,58 @@ impl Workers for Threads<'_> {
         available.min(nanos / LEAST_SHARE)
     }
 
+    #[inline(always)]
     fn run<P: Send>(
         &mut self,
         threads: usize,
         scratch: usize,
-        parts: impl Iterator<Item = P>,
+        mut parts: impl Iterator<Item = P>,
         work: impl Fn(P, Scratch<'_>) -> Option<()> + Sync,
     ) -> Option<()> {
-        let parts: Vec<_> = parts.map(|part| Mutex::new(Some(part))).collect();
-        let (threads, scratch) = (nonzero(threads.min(parts.len())), nonzero(scratch));
-        self.grow(threads * scratch);
-        let scratches: Vec<_> =
-            self.scratch.chunks_mut(scratch).take(threads).map(Mutex::new).collect();
+        self.run_parts(threads, scratch, &mut parts, &work)
+    }
+}
 
-        // A thread starts on its own share, which its cache is the likeliest to hold from the call
-        // before. Then it takes what is left of the others', from their ends.
-        let (seated, failed) = (AtomicUsize::new(1), AtomicBool::new(false));
-        let sit = |seat: usize| {
-            let Some(Ok(mut scratch)) = scratches.get(seat).map(Mutex::lock) else { return false };
-            let (before, own) = parts.split_at(seat * parts.len() / threads);
-            let take = |part: &Mutex<Option<P>>| part.lock().ok()?.take();
-            let others = own.iter().chain(before).rev().filter_map(take);
-            for part in own.iter().take(parts.len().div_ceil(threads)).map_while(take).chain(others)
-            {
-                if work(part, Scratch::new(&mut scratch)).is_none() {
-                    failed.store(true, Ordering::Relaxed);
-                }
-            }
-            true
-        };
-        if threads > 1 {
-            self.splits += 1;
-            self.crew.run(
-                self.pool,
-                threads - 1,
-                &|| sit(seated.fetch_add(1, Ordering::Relaxed)),
-                || _ = sit(0),
-            );
-        } else {
-            sit(0);
-        }
-        (!failed.into_inner()).then_some(())
+#[cfg(test)]
+mod tests {
+    use std::sync::{Barrier, Condvar};
+    use std::time::Duration;
+
+    use rayon_core::ThreadPoolBuilder;
+
+    use super::*;
+
+    #[test]
+    fn a_back_end_that_moves_to_another_pool_gets_helpers_there() {
+        let [old, new] =
+            [2, 2].map(|size| ThreadPoolBuilder::new().num_threads(size).build().unwrap());
+        let (threads, both) = (Mutex::new(Threads::new()), Barrier::new(2));
+        let outcomes = old.broadcast(|thread| {
+            both.wait();
+            let met = (thread.index() == 0).then(|| {
+                // The other thread is held up, so the helper that this sends for never arrives.
+                let threads = &mut *threads.lock().unwrap();
+                threads.run(2, 0, 0..2, |_, _| Some(()));
+                // To install from this thread would let it be that helper while it waits.
+                let moved = || new.install(|| meet_in(&new, threads));
+                thread::scope(|scope| scope.spawn(moved).join().unwrap())
+            });
+            both.wait();
+            met
+        });
+        assert_eq!(outcomes, [Some(Some(())), None]);
+    }
+
+    /// Makes a call whose two parts wait for each other, on threads of `pool`.
+    fn meet_in(pool: &ThreadPool, threads: &mut Threads) -> Option<()> {
+        let (arrived, arrival) = (Mutex::new(0), Condvar::new());
+        threads.run(2, 0, 0..2, |_, _| {
+            let mut count = arrived.lock().unwrap();
+            *count += 1;
+            arrival.notify_all();
+            let waited =
+                arrival.wait_timeout_while(count, Duration::from_secs(20), |count| *count < 2);
+            pool.current_thread_index().filter(|_| !waited.unwrap().1.timed_out()).map(drop)
+        })
     }
 }
