@@ -60,20 +60,25 @@ pub trait Math: Sized + 'static {
     fn multiply(inputs: Self::Inputs, weights: Self::Weights) -> Self::Acc;
 }
 
-/// The kernels are not generic, so they are compiled once, with this crate and its profile.
+/// The kernels are not generic, so they are compiled once, with this crate and its profile. Those of
+/// the rarer `f64` and `i16` would double that build, so a host leaves them to the crates that use them.
 macro_rules! kernels {
-    ($type:ident) => {
-        kernels!($type: DENSE, false);
-        kernels!($type: DEPTHWISE, true);
+    (f64) => { kernels!(f64, deferred: not(target_os = "none")); };
+    (i16) => { kernels!(i16, deferred: not(target_os = "none")); };
+    ($type:ident) => { kernels!($type, deferred: any()); };
+    ($type:ident, deferred: $deferred:meta) => {
+        kernels!($type: DENSE, false, deferred: $deferred);
+        kernels!($type: DEPTHWISE, true, deferred: $deferred);
 
         #[inline]
         fn fit(simd: Simd, lanes: usize) -> (Simd, usize) {
             native::fit::<Self>(simd, lanes)
         }
     };
-    ($type:ident: $name:ident, $depthwise:literal) => {
+    ($type:ident: $name:ident, $depthwise:literal, deferred: $deferred:meta) => {
         const $name: Multiply<Self> = {
-            #[inline(never)]
+            #[cfg_attr($deferred, inline)]
+            #[cfg_attr(not($deferred), inline(never))]
             fn multiply(simd: Simd, sheet: &mut Sheet<'_, $type>) -> Option<()> {
                 native::multiply::<$type, $depthwise>(simd, sheet)
             }
@@ -158,7 +163,7 @@ impl Math for Pairs {
     type Acc = i32;
     type Portable = Lanes<Self, 4>;
 
-    kernels!(Pairs: DENSE, false);
+    kernels!(Pairs: DENSE, false, deferred: any());
     /// Depthwise layers are not transformed.
     const DEPTHWISE: Multiply<Self> = |_, _| None;
     const DENSE_ONLY: bool = true;
