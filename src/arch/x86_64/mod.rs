@@ -5,6 +5,9 @@ mod rescale;
 
 use core::arch::x86_64::{__m128, __m512i, _MM_TRANSPOSE4_PS};
 
+use avx2::with_avx2;
+use avx512::{with_avx512, with_vnni};
+use baseline::with_baseline;
 use registers::Registers;
 
 use super::generic::{self, Register, Sheet};
@@ -44,24 +47,31 @@ pub(super) fn vectorize<U>(simd: Simd, body: impl FnOnce() -> U) -> U {
     }
 }
 
-#[inline(never)]
-fn with_baseline<U>(body: impl FnOnce() -> U) -> U {
-    body()
+// rustc compiles modules side by side, and these functions' instances are most of a build.
+mod baseline {
+    #[inline(never)]
+    pub fn with_baseline<U>(body: impl FnOnce() -> U) -> U {
+        body()
+    }
 }
 
-#[target_feature(enable = "avx2,fma")]
-fn with_avx2<U>(body: impl FnOnce() -> U) -> U {
-    body()
+mod avx2 {
+    #[target_feature(enable = "avx2,fma")]
+    pub fn with_avx2<U>(body: impl FnOnce() -> U) -> U {
+        body()
+    }
 }
 
-#[target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")]
-fn with_avx512<U>(body: impl FnOnce() -> U) -> U {
-    body()
-}
+mod avx512 {
+    #[target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")]
+    pub fn with_avx512<U>(body: impl FnOnce() -> U) -> U {
+        body()
+    }
 
-#[target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
-fn with_vnni<U>(body: impl FnOnce() -> U) -> U {
-    body()
+    #[target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
+    pub fn with_vnni<U>(body: impl FnOnce() -> U) -> U {
+        body()
+    }
 }
 
 pub(super) fn fit<A: Registers>(simd: Simd, lanes: usize) -> (Simd, usize) {
