@@ -1,12 +1,6 @@
-//! All that is not a convolution, a pool or a pad, through the public API.
+//! These tests as a program of their own, which builds sooner than `all`.
 
+#[path = "mod.rs"]
+mod basics;
 #[path = "../tools/mod.rs"]
 mod tools;
-
-mod elementwise;
-#[cfg(feature = "half")]
-mod halves;
-#[cfg(feature = "ndarray")]
-mod ndarray;
-mod strategies;
-mod window;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::{check_directory, check_line};
+use super::{check_directory, check_line};
 
 const FLOATS: &[&str] =
     if cfg!(feature = "half") { &["f32", "f64", "f16", "bf16"] } else { &["f32", "f64"] };

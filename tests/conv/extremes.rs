@@ -5,7 +5,7 @@ use proptest::prelude::{Strategy, any};
 use stridewise::proptest::{ConvCase, ConvLayer, Convs, Values};
 use stridewise::{Algorithm, Cpu, Float, Padding, Pass, View, ViewMut};
 
-use crate::tester::{check_all, check_forward, check_layer, convs, plain, whole};
+use super::tester::{check_all, check_forward, check_layer, convs, plain, whole};
 use crate::tools::{PERIOD, any_size, assert_repeats, for_all, rng, scaled};
 
 #[test]
@@ -35,7 +35,7 @@ fn empty_axes_give_the_bias_and_zero_gradients() {
 #[test]
 fn countless_channels_without_weights_answer_at_once() {
     let layer = plain([0, 1, 0], [isize::MAX as usize / 4, 1, 0], 1, 0);
-    assert_eq!(check_forward(&ConvCase::<i8, 3>::zeros(layer)), []);
+    assert_eq!(check_forward(&ConvCase::<i8, 3>::zeros(layer)), [0_i8; 0]);
 }
 
 fn any_padding() -> impl Strategy<Value = [isize; 2]> {

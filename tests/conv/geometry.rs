@@ -3,7 +3,7 @@
 use stridewise::proptest::{Expected, Tolerance, Values};
 use stridewise::{Algorithm, Conv, ConvGeometry, Layout, Padding, Reference, View, Weights};
 
-use crate::tester::{check_weights, convs};
+use super::tester::{check_weights, convs};
 use crate::tools::{assert_matches, for_all};
 
 fn forward<const R: usize>(conv: &ConvGeometry<R>, input: &[f32], filter: &[f32]) -> Vec<f32> {

@@ -3,7 +3,7 @@
 use stridewise::proptest::ConvCase;
 use stridewise::{Algorithm, Cpu, Isa, Layout};
 
-use crate::tester::{check_forward, forward_packed, pack, plain, whole};
+use super::tester::{check_forward, forward_packed, pack, plain, whole};
 use crate::tools::{Rig, assert_same_bits, rng};
 
 #[test]

@@ -3,7 +3,7 @@
 use stridewise::proptest::{ConvCase, ConvLayer, Convs, Values};
 use stridewise::{Algorithm, Conv, ConvElement, Cpu, Float, Layout, Pass, View, ViewMut};
 
-use crate::tester::{
+use super::tester::{
     Of, check_all, check_forward, check_layer, check_weights, convs, forward, gradient,
     in_both_orders, plain, whole, with_weights,
 };

@@ -3,7 +3,7 @@
 use stridewise::proptest::{ConvCase, ConvLayer, Convs, Values};
 use stridewise::{Layout, Pad, PadMode, View};
 
-use crate::tester::{Of, convs, forward, gradient};
+use super::tester::{Of, convs, forward, gradient};
 use crate::tools::{Rig, assert_derivative, assert_same_bits, dot, for_all, permuted};
 
 type Case = ConvCase<f64, 4>;

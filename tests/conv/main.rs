@@ -1,19 +1,6 @@
-//! Convolution through the public API.
+//! These tests as a program of their own, which builds sooner than `all`.
 
+#[path = "mod.rs"]
+mod conv;
 #[path = "../tools/mod.rs"]
 mod tools;
-
-mod extremes;
-mod geometry;
-mod isas;
-mod kernels;
-mod laws;
-mod packing;
-mod quantized;
-mod refusals;
-mod streams;
-mod strips;
-mod tester;
-#[cfg(feature = "std")]
-mod threads;
-mod winograd;

@@ -5,7 +5,7 @@ use stridewise::{
     Affine, Algorithm, Aligned, Conv, ConvElement, Cpu, Layout, Quant, View, ViewMut, Weights,
 };
 
-use crate::tester::{check_weights, convs, forward, forward_packed, fractions, pack, plain};
+use super::tester::{check_weights, convs, forward, forward_packed, fractions, pack, plain};
 use crate::tools::{Rig, assert_refused, assert_same_bits, for_all, noise, rng};
 
 const ROOM: usize = 1 << 16;

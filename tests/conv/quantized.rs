@@ -3,7 +3,7 @@
 use stridewise::proptest::{ConvCase, Values};
 use stridewise::{Affine, ConvElement, Quant, QuantBuffers, Quantized, View, ViewMut, Weights};
 
-use crate::tester::{check_forward, check_weights, convs, plain};
+use super::tester::{check_forward, check_weights, convs, plain};
 use crate::tools::{for_all, rng};
 
 /// The outputs of a layer whose sums are `sums`, on every instruction set.

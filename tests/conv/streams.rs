@@ -7,7 +7,7 @@ use stridewise::{
     Conv, ConvElement, Cpu, Layout, Packed, Padding, Reference, Stream, View, Weights,
 };
 
-use crate::tester::{forward, fractions, pack, plain, whole};
+use super::tester::{forward, fractions, pack, plain, whole};
 use crate::tools::{
     Rig, Timing, assert_cannot_stream, assert_refused, assert_same_bits, check_stream, for_all,
     noise, rng,

@@ -9,7 +9,7 @@ use stridewise::{
     Weights,
 };
 
-use crate::tester::{convs, forward, forward_packed, fractions, pack, plain};
+use super::tester::{convs, forward, forward_packed, fractions, pack, plain};
 use crate::tools::{
     Rig, assert_refused, assert_refuses_bad_strips, assert_same_bits, cut, for_all, noise, ranges,
     rng, scaled,

@@ -11,7 +11,7 @@ use stridewise::{
     Quant, Threads, View, ViewMut, Weights,
 };
 
-use crate::tester::convs;
+use super::tester::convs;
 use crate::tools::threads::{POOLS, Tally, compare};
 use crate::tools::{assert_same_bits, for_all, noise, rng};
 

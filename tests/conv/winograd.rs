@@ -4,7 +4,7 @@ use fastrand::Rng;
 use stridewise::proptest::{ConvCase, ConvLayer, Convs, Expected, Tolerance, Values};
 use stridewise::{Algorithm, Float};
 
-use crate::tester::{
+use super::tester::{
     Of, convs, forward, forward_packed, fractions, gradient, in_both_orders, pack, plain, whole,
     with_weights,
 };

@@ -9,7 +9,7 @@ use stridewise::PadMode::{self, Reflect, Symmetric};
 use stridewise::proptest::{PadCase, PadLayer, Pads, Values};
 use stridewise::{Cpu, Summand, View, ViewMut};
 
-use crate::tester::{check, forward, modes};
+use super::tester::{check, forward, modes};
 use crate::tools::{PERIOD, any_size, assert_repeats, for_all, rng, scaled};
 
 fn check_random<T: Summand, const R: usize>(count: usize) {

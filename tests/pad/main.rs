@@ -1,12 +1,6 @@
-//! Padding and its gradient, through the public API.
+//! These tests as a program of their own, which builds sooner than `all`.
 
+#[path = "mod.rs"]
+mod pad;
 #[path = "../tools/mod.rs"]
 mod tools;
-
-mod kernels;
-mod laws;
-mod refusals;
-mod rules;
-mod tester;
-#[cfg(feature = "std")]
-mod threads;

@@ -3,7 +3,7 @@
 use stridewise::PadMode::{Constant, Edge, Reflect, Symmetric, Wrap};
 use stridewise::{Cpu, Pad, PadPlan, Pass, Reference, View, ViewMut};
 
-use crate::tester::{forward, grad, modes};
+use super::tester::{forward, grad, modes};
 
 #[test]
 fn each_mode_fills_the_padding_as_documented() {

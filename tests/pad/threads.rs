@@ -3,7 +3,7 @@
 use stridewise::proptest::{PadLayer, Pads};
 use stridewise::{Summand, View};
 
-use crate::tester::modes;
+use super::tester::modes;
 use crate::tools::threads::{Tally, compare};
 use crate::tools::{for_all, noise, rng};
 

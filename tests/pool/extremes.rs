@@ -5,7 +5,7 @@ use proptest::strategy::Strategy;
 use stridewise::proptest::{PoolCase, PoolLayer, Pools, Values};
 use stridewise::{Cpu, View, ViewMut};
 
-use crate::tester::{check_f32, check_forward, filled, same};
+use super::tester::{check_f32, check_forward, filled, same};
 use crate::tools::{PERIOD, any_size, assert_refused, assert_repeats, for_all, rng, scaled};
 
 #[test]

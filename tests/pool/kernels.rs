@@ -4,7 +4,7 @@ use fastrand::Rng;
 use stridewise::proptest::{PoolCase, PoolLayer, Pools, Values};
 use stridewise::{ArgmaxIndex, Float, PoolElement};
 
-use crate::tester::{check_all, check_f32, check_forward, filled, same};
+use super::tester::{check_all, check_f32, check_forward, filled, same};
 use crate::tools::{for_all, rng};
 
 /// Sizes on either side of each lane count.

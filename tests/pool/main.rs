@@ -1,14 +1,6 @@
-//! Max and average pooling, through the public API.
+//! These tests as a program of their own, which builds sooner than `all`.
 
+#[path = "mod.rs"]
+mod pool;
 #[path = "../tools/mod.rs"]
 mod tools;
-
-mod extremes;
-mod kernels;
-mod laws;
-mod refusals;
-mod rows;
-mod rules;
-mod tester;
-#[cfg(feature = "std")]
-mod threads;

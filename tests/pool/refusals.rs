@@ -5,7 +5,7 @@ use stridewise::{
     AvgPool, Backend, Cpu, Error, MaxPool, MaxPoolPlan, Padding, Reference, View, ViewMut,
 };
 
-use crate::tester::same;
+use super::tester::same;
 use crate::tools::poisoned;
 
 #[track_caller]
@@ -225,7 +225,7 @@ fn an_argmax_value_outside_the_input_is_refused() {
         for error in errors.map(Result::unwrap_err) {
             assert_eq!(error.to_string(), format!("argmax value {value} is outside 0..{len}"));
         }
-        assert_eq!(floats, poisoned(8));
+        assert_eq!(floats, poisoned::<f32>(8));
     }
     for (from, value, len) in [(0, 8, 8), (0, -1, 8), (0, 1 << 32, 8), (0, i64::MIN, 8), (1, 4, 4)]
     {

@@ -148,6 +148,6 @@ fn a_huge_stride_skips_rows_at_no_cost() {
     assert_eq!(stream.push(cpu, &[1, 2, 3], &mut [0]).unwrap(), [2]);
     let silence = vec![0; 1 << 20];
     for _ in 0..100 {
-        assert_eq!(stream.push(cpu, &silence, &mut []).unwrap(), []);
+        assert_eq!(stream.push(cpu, &silence, &mut []).unwrap(), [0_i8; 0]);
     }
 }

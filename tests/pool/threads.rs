@@ -4,7 +4,7 @@ use fastrand::Rng;
 use stridewise::proptest::{PoolLayer, Pools};
 use stridewise::{Cpu, Float, PoolElement, View, ViewMut};
 
-use crate::tester::same;
+use super::tester::same;
 use crate::tools::threads::{Tally, compare};
 use crate::tools::{for_all, noise, rng};
 

@@ -1,5 +1,4 @@
-//! What the test programs share. There is one program for each operation, so that no kernel is
-//! compiled twice.
+//! What the tests of the operations share.
 #![allow(dead_code, unused_imports, unused_macros, reason = "each program uses a part")]
 
 mod allocations;
@@ -11,6 +10,9 @@ mod rig;
 mod rows;
 #[cfg(feature = "std")]
 pub mod threads;
+
+// Its comparisons hinder the inference of types. So they do in every program, and not only in `all`.
+use serde_json as _;
 
 pub use cases::{any_size, for_all, noise, rng, scaled};
 pub use guarded::{End, Guarded};

@@ -91,7 +91,7 @@ pub fn assert_refuses_bad_strips(
         let (x, mut y) =
             (View::new(&[1.0; 6][..input_len], [1, input_rows, 1]), poisoned(output_rows));
         assert_refused(run(rows, x, ViewMut::new(&mut y, [1, output_rows, 1])), message);
-        assert_eq!(y, poisoned(output_rows));
+        assert_eq!(y, poisoned::<f32>(output_rows));
     }
 }
 
