@@ -88,6 +88,13 @@ pub enum Isa {
     Neon,
     /// As `Neon`, with the dot products of bytes that Armv8.2 added.
     NeonDot,
+    /// A Cortex-M0 or M23: Thumb-1 assembly. A Cortex-M's kernels are chosen when the crate is built,
+    /// so it has one instruction set.
+    Thumb1,
+    /// A Cortex-M with the DSP extension.
+    Dsp,
+    /// A Cortex-M with Helium.
+    Helium,
 }
 
 impl Isa {
@@ -106,6 +113,9 @@ impl fmt::Display for Isa {
             Self::Avx512Vnni => "AVX-512+VNNI",
             Self::Neon => "NEON",
             Self::NeonDot => "NEON+dotprod",
+            Self::Thumb1 => "Thumb-1",
+            Self::Dsp => "DSP",
+            Self::Helium => "Helium",
         })
     }
 }
@@ -118,13 +128,13 @@ impl Simd {
     /// The fastest instruction set of this processor.
     #[inline]
     pub(crate) fn fastest() -> Self {
-        Self(Isa::available().next_back().unwrap_or(Isa::Portable))
+        Self(Isa::available().next_back().unwrap_or(native::ISAS[0]))
     }
 
-    /// The fastest instruction set of this processor that is no later than `limit`.
+    /// The fastest instruction set of this processor that is no later than `limit`, or else its slowest.
     #[inline]
     pub(crate) fn up_to(limit: Isa) -> Self {
-        Self(Isa::available().rfind(|&isa| isa <= limit).unwrap_or(Isa::Portable))
+        Self(Isa::available().rfind(|&isa| isa <= limit).unwrap_or(native::ISAS[0]))
     }
 
     pub(crate) fn isa(self) -> Isa {

@@ -4,7 +4,12 @@ use super::generic::{self, Register, Sheet};
 pub(super) use super::rescale::plain_i8 as rescale_i8;
 use super::{Dot, HOSTED, Isa, Math, Simd};
 
-pub(super) const ISAS: [Isa; 1] = [Isa::Portable];
+pub(super) const ISAS: [Isa; 1] = [core::cfg_select! {
+    thumb1 => Isa::Thumb1,
+    dsp => Isa::Dsp,
+    helium => Isa::Helium,
+    _ => Isa::Portable,
+}];
 /// Most vector units multiply 16-bit pairs into 32-bit lanes.
 pub(super) const I8_DEPTH: usize = if HOSTED { 2 } else { 1 };
 pub(super) const DOT: Option<Isa> = None;
@@ -12,7 +17,7 @@ pub(super) type DotInput = i8;
 pub(super) type DotRegister = <Dot as Math>::Portable;
 
 pub(super) fn runs(isa: Isa) -> bool {
-    isa == Isa::Portable
+    isa == ISAS[0]
 }
 
 #[inline(always)]

@@ -39,7 +39,7 @@ impl<'s> Cpu<'s> {
         Self { scratch, lent: 0, simd: Simd::fastest() }
     }
 
-    /// Uses no instruction set later than `limit`.
+    /// Uses no instruction set later than `limit`. A microcontroller has only one, and keeps it.
     #[must_use]
     pub fn limit_isa(self, limit: Isa) -> Self {
         Self { simd: Simd::up_to(limit), ..self }
