@@ -169,6 +169,10 @@ fn bad_photos_and_options_are_refused() {
     refuses("missing.jpg", &[], "cannot read missing.jpg");
     refuses("notes.txt", &[], "cannot read notes.txt");
     refuses("cut.png", &[], "cannot read cut.png");
+    // This comment holds the marker that ends an image, as a thumbnail does.
+    let cut = [&jpeg[..2], &[0xFF, 0xFE, 0, 4, 0xFF, 0xD9], &jpeg[2..jpeg.len() / 2]].concat();
+    fs::write(desk.path("cut.jpg"), cut).unwrap();
+    refuses("cut.jpg", &[], "the JPEG is cut short");
     refuses("cat.jpg", &["--class", "1000"], "1000 is not in 0..1000");
     refuses("cat.jpg", &["--output", "./cat.jpg"], "cannot write ./cat.jpg: it is the photo");
     refuses("cat.jpg", &["--output", "nowhere/map.png"], "cannot write nowhere/map.png");
