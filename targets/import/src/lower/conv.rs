@@ -145,6 +145,7 @@ pub fn transposed(node: &mut Node) -> Result<Value> {
 pub fn fully_connected(node: &mut Node) -> Result<Value> {
     let (options, input) = (node.options(8), node.input(0)?);
     require!(!options.flag(1)?, "shuffled weights are not supported");
+    require!(options.bytes(5)?.is_empty(), "quantization by a `quant_spec` is not supported");
     let conv = Convolution::read(node, "dense", &input, [1, 2], options.get(0)?)?;
     let [units, _, _, features] = conv.filter_shape;
     let rows = input.len() / features;

@@ -97,6 +97,20 @@ fn a_bad_convolution_is_refused() {
 }
 
 #[test]
+fn a_fully_connected_layer_with_its_own_quantization_is_refused() {
+    let mut model = Model::new(INT8, &[1, 2]);
+    let weights = model.tensor(INT8, &[3, 2], &[1; 6]);
+    model.apply(9, &[0, weights], (8, &[0; 5]));
+    model.operators[0].option_bytes = Some(Vec::new());
+    assert!(Import::from_bytes(model.bytes()).module().is_ok());
+    model.operators[0].option_bytes = Some(vec![1]);
+    assert_eq!(
+        refusal(model.bytes()),
+        "operator 0 (FULLY_CONNECTED), for the tensor \"t2\": quantization by a `quant_spec` is not supported"
+    );
+}
+
+#[test]
 fn a_bad_graph_is_refused() {
     type Case = (fn(&mut Model), &'static str);
     let cases: [Case; 11] = [

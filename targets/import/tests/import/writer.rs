@@ -27,6 +27,8 @@ pub struct Operator {
     pub output: i32,
     /// The member of the union, and its fields. A small number also reads as a byte.
     pub options: (u8, Vec<i32>),
+    /// A field of bytes that follows those.
+    pub option_bytes: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Default)]
@@ -98,12 +100,14 @@ impl Model {
             buffers.push(table(file, &[], &[(0, data)]));
         }
         let (mut codes, mut operators) = (Vec::new(), Vec::new());
-        for Operator { code, custom, inputs, output, options } in &self.operators {
+        for Operator { code, custom, inputs, output, options, option_bytes } in &self.operators {
             let fields: Vec<_> = (0..).zip(options.1.iter().copied()).collect();
+            let bytes =
+                option_bytes.as_ref().map(|bytes| (fields.len() as u16, vector(file, bytes)));
             let offsets = [
                 (1, vector(file, inputs)),
                 (2, vector(file, &[*output])),
-                (4, table(file, &fields, &[])),
+                (4, table(file, &fields, bytes.as_slice())),
             ];
             operators.push(table(
                 file,
