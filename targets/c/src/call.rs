@@ -5,7 +5,7 @@ use core::ffi::c_void;
 use core::ptr::{self, NonNull};
 use core::slice;
 
-use stridewise::{Cpu, Error, View, ViewMut};
+use stridewise::{Cpu, Error};
 
 use crate::axes::Axes;
 use crate::status::{Fault, LastError, Status};
@@ -45,14 +45,14 @@ type Elements = NonNull<[()]>;
 
 /// One call from C.
 ///
-/// Memory that is written must overlap nothing else. So it is *claimed*, as are plans, and each
-/// later argument is checked against the claims. What is only read borrows the call, and so comes
-/// last.
+/// Memory that is written must overlap nothing else. So it is *claimed*, as are the context and
+/// plans, and each later argument is checked against the claims. What is only read borrows the
+/// call, and so comes last.
 pub(crate) struct Call {
     context: NonNull<Context>,
     status: Cell<Status>,
-    /// Ranges of addresses. The most is a layer, its weights, the scratch and an output.
-    claims: [[usize; 2]; 4],
+    /// Ranges of addresses. The most is the context, a layer, its weights, the scratch and an output.
+    claims: [[usize; 2]; 5],
     claimed: usize,
 }
 
@@ -68,7 +68,8 @@ impl Call {
             return Status::Misaligned;
         }
         let status = Cell::new(Status::Ok);
-        let mut call = Self { context, status, claims: [[0; 2]; 4], claimed: 0 };
+        let mut call = Self { context, status, claims: [[0; 2]; 5], claimed: 1 };
+        call.claims[0] = [context.addr().get(), context.addr().get() + size_of::<Context>()];
         let _ = body(&mut call);
         call.status.get()
     }
@@ -204,24 +205,6 @@ impl Call {
     pub fn get<T>(&self, name: &'static str, pointer: *const T) -> Result<&T> {
         // SAFETY: `read` has checked one element.
         Ok(unsafe { &*self.read(Buffer(name, pointer, 1), &[])?.as_ptr() })
-    }
-
-    #[inline(always)]
-    pub fn view<T, const R: usize>(
-        &self,
-        buffer: Buffer<*const T>,
-        shape: [usize; R],
-    ) -> Result<View<'_, T, R>> {
-        Ok(View::new(self.read(buffer, &shape)?, shape))
-    }
-
-    #[inline(always)]
-    pub fn view_mut<'a, T, const R: usize>(
-        &mut self,
-        buffer: Buffer<*mut T>,
-        shape: [usize; R],
-    ) -> Result<ViewMut<'a, T, R>> {
-        Ok(ViewMut::new(self.write(buffer, &shape)?, shape))
     }
 
     /// The back end, on the context's scratch.

@@ -9,15 +9,15 @@ export! {
     fn sw_clamp_grad_f32[call](
         output: *const f32, low: f32, high: f32, grad: *mut f32, len: usize,
     ) {
-        let grad = call.view_mut(buffer!(grad, len), [len])?;
-        let output = call.view(buffer!(output, len), [len])?;
+        let grad = call.write(buffer!(grad, len), &[len])?;
+        let output = call.read(buffer!(output, len), &[len])?;
         call.finish(clamp_grad(&mut Cpu::new(&mut []), output, low, high, grad))
     }
 
     /// `y = a * x + b * y`. Where `b` is 0, `y` is not read.
     fn sw_axpby_f32[call](a: f32, x: *const f32, b: f32, y: *mut f32, len: usize) {
-        let y = call.view_mut(buffer!(y, len), [len])?;
-        call.finish(axpby(&mut Cpu::new(&mut []), a, call.view(buffer!(x, len), [len])?, b, y))
+        let y = call.write(buffer!(y, len), &[len])?;
+        call.finish(axpby(&mut Cpu::new(&mut []), a, call.read(buffer!(x, len), &[len])?, b, y))
     }
 }
 
@@ -28,8 +28,8 @@ macro_rules! conversions {
             fn $name[call](
                 scale: f32, zero_point: i32, input: *const $from, output: *mut $to, len: usize,
             ) {
-                let output = call.view_mut(buffer!(output, len), [len])?;
-                let input = call.view(buffer!(input, len), [len])?;
+                let output = call.write(buffer!(output, len), &[len])?;
+                let input = call.read(buffer!(input, len), &[len])?;
                 call.finish(Affine::new(scale, zero_point).$method(input, output))
             }
         )*)*}

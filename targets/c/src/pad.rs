@@ -71,8 +71,8 @@ macro_rules! forward {
                 output: *mut $type, output_len: usize,
             ) {
                 let (plan, cpu) = (&call.load::<Plan<$type>>(plan)?.value, &mut call.cpu()?);
-                let output = call.view_mut(buffer!(output, output_len), plan.output_shape())?;
-                let input = call.view(buffer!(input, input_len), plan.input_shape())?;
+                let output = call.write(buffer!(output, output_len), &plan.output_shape())?;
+                let input = call.read(buffer!(input, input_len), &plan.input_shape())?;
                 call.finish(plan.forward(cpu, input, output))
             }
         )*}
@@ -93,8 +93,8 @@ export! {
         grad_input: *mut f32, grad_input_len: usize,
     ) {
         let (plan, cpu) = (&call.load::<Plan<f32>>(plan)?.value, &mut call.cpu()?);
-        let grad_input = call.view_mut(buffer!(grad_input, grad_input_len), plan.input_shape())?;
-        let grad_output = call.view(buffer!(grad_output, grad_output_len), plan.output_shape())?;
+        let grad_input = call.write(buffer!(grad_input, grad_input_len), &plan.input_shape())?;
+        let grad_output = call.read(buffer!(grad_output, grad_output_len), &plan.output_shape())?;
         call.finish(plan.grad_input(cpu, grad_output, grad_input))
     }
 }

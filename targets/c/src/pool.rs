@@ -111,8 +111,8 @@ macro_rules! forward {
                 output: *mut $type, output_len: usize,
             ) {
                 let (plan, cpu) = (&call.load::<$kind<$type>>(plan)?.value, &mut call.cpu()?);
-                let output = call.view_mut(buffer!(output, output_len), plan.output_shape())?;
-                let input = call.view(buffer!(input, input_len), plan.input_shape())?;
+                let output = call.write(buffer!(output, output_len), &plan.output_shape())?;
+                let input = call.read(buffer!(input, input_len), &plan.input_shape())?;
                 call.finish(plan.forward(cpu, input, output))
             }
         )*}
@@ -136,9 +136,9 @@ export! {
         argmax: *mut u32, argmax_len: usize,
     ) {
         let (plan, cpu) = (&call.load::<Max<f32>>(plan)?.value, &mut call.cpu()?);
-        let output = call.view_mut(buffer!(output, output_len), plan.output_shape())?;
-        let argmax = call.view_mut(buffer!(argmax, argmax_len), plan.output_shape())?;
-        let input = call.view(buffer!(input, input_len), plan.input_shape())?;
+        let output = call.write(buffer!(output, output_len), &plan.output_shape())?;
+        let argmax = call.write(buffer!(argmax, argmax_len), &plan.output_shape())?;
+        let input = call.read(buffer!(input, input_len), &plan.input_shape())?;
         call.finish(plan.forward_argmax(cpu, input, output, argmax))
     }
 
@@ -152,10 +152,10 @@ export! {
         grad_input: *mut f32, grad_input_len: usize,
     ) {
         let (plan, cpu) = (&call.load::<Max<f32>>(plan)?.value, &mut call.cpu()?);
-        let grad_input = call.view_mut(buffer!(grad_input, grad_input_len), plan.input_shape())?;
-        let orig_input = call.view(buffer!(orig_input, orig_input_len), plan.input_shape())?;
-        let grad_output = call.view(buffer!(grad_output, grad_output_len), plan.output_shape())?;
-        let orig_output = call.view(buffer!(orig_output, orig_output_len), plan.output_shape())?;
+        let grad_input = call.write(buffer!(grad_input, grad_input_len), &plan.input_shape())?;
+        let orig_input = call.read(buffer!(orig_input, orig_input_len), &plan.input_shape())?;
+        let grad_output = call.read(buffer!(grad_output, grad_output_len), &plan.output_shape())?;
+        let orig_output = call.read(buffer!(orig_output, orig_output_len), &plan.output_shape())?;
         call.finish(plan.grad_input(cpu, orig_input, orig_output, grad_output, grad_input))
     }
 
@@ -167,9 +167,9 @@ export! {
         grad_input: *mut f32, grad_input_len: usize,
     ) {
         let (plan, cpu) = (&call.load::<Max<f32>>(plan)?.value, &mut call.cpu()?);
-        let grad_input = call.view_mut(buffer!(grad_input, grad_input_len), plan.input_shape())?;
-        let argmax = call.view(buffer!(argmax, argmax_len), plan.output_shape())?;
-        let grad_output = call.view(buffer!(grad_output, grad_output_len), plan.output_shape())?;
+        let grad_input = call.write(buffer!(grad_input, grad_input_len), &plan.input_shape())?;
+        let argmax = call.read(buffer!(argmax, argmax_len), &plan.output_shape())?;
+        let grad_output = call.read(buffer!(grad_output, grad_output_len), &plan.output_shape())?;
         call.finish(plan.grad_input_argmax(cpu, argmax, grad_output, grad_input))
     }
 
@@ -184,10 +184,10 @@ export! {
     ) {
         let (plan, cpu) = (&call.load::<Max<f32>>(plan)?.value, &mut call.cpu()?);
         let target = buffer!(grad_grad_output, grad_grad_output_len);
-        let target = call.view_mut(target, plan.output_shape())?;
-        let orig_input = call.view(buffer!(orig_input, orig_input_len), plan.input_shape())?;
-        let orig_output = call.view(buffer!(orig_output, orig_output_len), plan.output_shape())?;
-        let source = call.view(buffer!(grad_grad_input, grad_grad_input_len), plan.input_shape())?;
+        let target = call.write(target, &plan.output_shape())?;
+        let orig_input = call.read(buffer!(orig_input, orig_input_len), &plan.input_shape())?;
+        let orig_output = call.read(buffer!(orig_output, orig_output_len), &plan.output_shape())?;
+        let source = call.read(buffer!(grad_grad_input, grad_grad_input_len), &plan.input_shape())?;
         call.finish(plan.grad_grad(cpu, orig_input, orig_output, source, target))
     }
 
@@ -200,9 +200,9 @@ export! {
     ) {
         let (plan, cpu) = (&call.load::<Max<f32>>(plan)?.value, &mut call.cpu()?);
         let target = buffer!(grad_grad_output, grad_grad_output_len);
-        let target = call.view_mut(target, plan.output_shape())?;
-        let argmax = call.view(buffer!(argmax, argmax_len), plan.output_shape())?;
-        let source = call.view(buffer!(grad_grad_input, grad_grad_input_len), plan.input_shape())?;
+        let target = call.write(target, &plan.output_shape())?;
+        let argmax = call.read(buffer!(argmax, argmax_len), &plan.output_shape())?;
+        let source = call.read(buffer!(grad_grad_input, grad_grad_input_len), &plan.input_shape())?;
         call.finish(plan.grad_grad_argmax(cpu, argmax, source, target))
     }
 }
@@ -223,8 +223,8 @@ export! {
         grad_input: *mut f32, grad_input_len: usize,
     ) {
         let (plan, cpu) = (&call.load::<Avg<f32>>(plan)?.value, &mut call.cpu()?);
-        let grad_input = call.view_mut(buffer!(grad_input, grad_input_len), plan.input_shape())?;
-        let grad_output = call.view(buffer!(grad_output, grad_output_len), plan.output_shape())?;
+        let grad_input = call.write(buffer!(grad_input, grad_input_len), &plan.input_shape())?;
+        let grad_output = call.read(buffer!(grad_output, grad_output_len), &plan.output_shape())?;
         call.finish(plan.grad_input(cpu, grad_output, grad_input))
     }
 }

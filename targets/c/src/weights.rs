@@ -93,11 +93,11 @@ macro_rules! weights {
             ) -> Result<Weights<'a, $type, RANK>> {
                 let given = call.get("weights", weights)?;
                 let filter = Buffer("filter", given.filter, given.filter_len);
-                let filter = call.view(filter, plan.filter_shape())?;
+                let filter = call.read(filter, &plan.filter_shape())?;
                 let bias = Buffer("bias", given.bias, given.bias_len);
                 let has_bias = !given.bias.is_null() || given.bias_len != 0;
-                let bias = has_bias.then(|| call.view(bias, plan.bias_shape()));
-                let weights = Weights::new(filter, bias.transpose()?);
+                let bias = has_bias.then(|| call.read(bias, &plan.bias_shape()));
+                let weights = plan.weights(filter, bias.transpose()?);
                 $(let weights = quantized(call, weights, given.$quant, given.$requant)?;)?
                 Ok(if given.clamp { weights.clamp(given.low, given.high) } else { weights })
             }

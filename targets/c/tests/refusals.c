@@ -162,6 +162,9 @@ static void bad_pointers(void) {
     REFUSED(FORWARD(&plan, x, 8, &w, x + 7, 3), OVERLAP, "input" OVERLAPS);
     REFUSED(FORWARD(&plan, x, 8, &w, filter, 3), OVERLAP, "filter" OVERLAPS);
     REFUSED(FORWARD(&plan, x, 8, &w, context.scratch, 3), OVERLAP, "output" OVERLAPS);
+    REFUSED(FORWARD(&plan, x, 8, &w, (void *)&context, 3), OVERLAP, "output" OVERLAPS);
+    sw_context within_scratch = {.scratch = &within_scratch, .scratch_len = sizeof within_scratch};
+    CHECK(sw_conv_forward_f32(&within_scratch, &plan, x, 8, &w, y, 3) == SW_STATUS_OVERLAP);
     // Only what a call uses of a buffer can overlap.
     OK(FORWARD(&plan, x, 12, &w, x + 8, 4));
     w.bias_len = 1;

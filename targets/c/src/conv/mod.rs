@@ -50,8 +50,8 @@ macro_rules! forward {
                 output: *mut $type, output_len: usize,
             ) {
                 let (plan, cpu) = (&call.load::<Plan<$type>>(plan)?.value, &mut call.cpu()?);
-                let output = call.view_mut(buffer!(output, output_len), plan.output_shape())?;
-                let input = call.view(buffer!(input, input_len), plan.input_shape())?;
+                let output = call.write(buffer!(output, output_len), &plan.output_shape())?;
+                let input = call.read(buffer!(input, input_len), &plan.input_shape())?;
                 let weights = <$weights>::checked(call, weights, plan)?;
                 call.finish(plan.forward(cpu, input, weights, output))
             }
@@ -86,8 +86,8 @@ macro_rules! forward {
                 let plan = packed.plan();
                 call.protect(*address, plan.packed_len())?;
                 let cpu = &mut call.cpu()?;
-                let output = call.view_mut(buffer!(output, output_len), plan.output_shape())?;
-                let input = call.view(buffer!(input, input_len), plan.input_shape())?;
+                let output = call.write(buffer!(output, output_len), &plan.output_shape())?;
+                let input = call.read(buffer!(input, input_len), &plan.input_shape())?;
                 call.finish(packed.forward(cpu, input, output))
             }
         }
@@ -124,9 +124,9 @@ export! {
         grad_input: *mut f32, grad_input_len: usize,
     ) {
         let (plan, cpu) = (&call.load::<Plan<f32>>(plan)?.value, &mut call.cpu()?);
-        let grad_input = call.view_mut(buffer!(grad_input, grad_input_len), plan.input_shape())?;
-        let filter = call.view(buffer!(filter, filter_len), plan.filter_shape())?;
-        let grad_output = call.view(buffer!(grad_output, grad_output_len), plan.output_shape())?;
+        let grad_input = call.write(buffer!(grad_input, grad_input_len), &plan.input_shape())?;
+        let filter = call.read(buffer!(filter, filter_len), &plan.filter_shape())?;
+        let grad_output = call.read(buffer!(grad_output, grad_output_len), &plan.output_shape())?;
         call.finish(plan.grad_input(cpu, filter, grad_output, grad_input))
     }
 
@@ -139,9 +139,9 @@ export! {
     ) {
         let (plan, cpu) = (&call.load::<Plan<f32>>(plan)?.value, &mut call.cpu()?);
         let grad_filter = buffer!(grad_filter, grad_filter_len);
-        let grad_filter = call.view_mut(grad_filter, plan.filter_shape())?;
-        let input = call.view(buffer!(input, input_len), plan.input_shape())?;
-        let grad_output = call.view(buffer!(grad_output, grad_output_len), plan.output_shape())?;
+        let grad_filter = call.write(grad_filter, &plan.filter_shape())?;
+        let input = call.read(buffer!(input, input_len), &plan.input_shape())?;
+        let grad_output = call.read(buffer!(grad_output, grad_output_len), &plan.output_shape())?;
         call.finish(plan.grad_filter(cpu, input, grad_output, grad_filter))
     }
 
@@ -152,8 +152,8 @@ export! {
         grad_bias: *mut f32, grad_bias_len: usize,
     ) {
         let (plan, cpu) = (&call.load::<Plan<f32>>(plan)?.value, &mut call.cpu()?);
-        let grad_bias = call.view_mut(buffer!(grad_bias, grad_bias_len), plan.bias_shape())?;
-        let grad_output = call.view(buffer!(grad_output, grad_output_len), plan.output_shape())?;
+        let grad_bias = call.write(buffer!(grad_bias, grad_bias_len), &plan.bias_shape())?;
+        let grad_output = call.read(buffer!(grad_output, grad_output_len), &plan.output_shape())?;
         call.finish(plan.grad_bias(cpu, grad_output, grad_bias))
     }
 }
