@@ -31,6 +31,7 @@ usage: targets/run <command>
   bench <core> <file> [part of an id] print id, instructions, scratch and packed bytes of layers
   profile <core> <file> <id>          print where the instructions of one line of `bench` go
   size [core [firmware]]              print flash and peak stack, on m4 by default
+  doors <host|m4>                     print what each interface costs on the same layers
   example <name> [core]               run an example, on m4 by default
   model <file> [core [tensor]]        build a .tflite model, up to a tensor, check it against the
                                       host, and print its instructions, RAM and flash
@@ -74,6 +75,14 @@ fn run(arguments: &[&str]) -> Result<()> {
             size::run(Core::named(core)?, &[choose(name, &size::names()?)?])
         }
         (["size", ..], ..=2) => size::run(core_or_m4(1)?, &size::names()?),
+        (["doors", "host"], _) => {
+            cargo::succeed(&mut cargo::host("run --quiet --release --package doors"))
+        }
+        (["doors", "m4"], _) => {
+            let elves = cargo::build(M4, Profile::Fast, "--package doors")?;
+            let table = qemu::output(M4.counting_board, &elves["doors"], &[])?;
+            Ok(io::Write::write_all(&mut io::stdout(), &table)?)
+        }
         (["example", name, ..], ..=3) => example(name, core_or_m4(2)?),
         (["model", file, ..], ..=4) => model::run(Path::new(file), core_or_m4(2)?, word(3)),
         (["models", directory, ..], ..=3) => model::check(Path::new(directory), core_or_all(2)?),
@@ -115,7 +124,8 @@ fn lint() -> Result<()> {
     let deny = ["--", "-D", "warnings"];
     cargo::succeed(&mut cargo::host("fmt --check"))?;
     cargo::succeed(
-        cargo::host("clippy --quiet --locked --package runner --package digits").args(deny),
+        cargo::host("clippy --quiet --locked --package runner --package digits --package doors")
+            .args(deny),
     )?;
     cargo::train_digits()?;
     for selection in [
