@@ -23,6 +23,12 @@ pub trait Memory: Sealed {
     type Ref<'a, T: 'a>: Buffer + Copy;
     /// A buffer to write.
     type Mut<'a, T: 'a>: Buffer;
+
+    #[doc(hidden)]
+    fn reborrow<'a, 'b, T: 'a + 'b>(buffer: &'a Self::Ref<'b, T>) -> Self::Ref<'a, T>;
+
+    #[doc(hidden)]
+    fn reborrow_mut<'a, 'b, T: 'a + 'b>(buffer: &'a mut Self::Mut<'b, T>) -> Self::Mut<'a, T>;
 }
 
 /// Ordinary memory, whose buffers are slices.
@@ -34,6 +40,16 @@ impl Sealed for Host {}
 impl Memory for Host {
     type Ref<'a, T: 'a> = &'a [T];
     type Mut<'a, T: 'a> = &'a mut [T];
+
+    #[inline(always)]
+    fn reborrow<'a, 'b, T: 'a + 'b>(buffer: &'a &'b [T]) -> &'a [T] {
+        buffer
+    }
+
+    #[inline(always)]
+    fn reborrow_mut<'a, 'b, T: 'a + 'b>(buffer: &'a mut &'b mut [T]) -> &'a mut [T] {
+        buffer
+    }
 }
 
 /// A buffer of some [`Memory`].

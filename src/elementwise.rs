@@ -1,9 +1,9 @@
 //! The two element-wise steps that training needs between layers.
 
+use crate::argument::{Input, Output, matching};
 use crate::backend::{Backend, Memory};
 use crate::element::Float;
 use crate::error::{Arg, Error};
-use crate::tensor::{In, Out};
 
 /// Takes a gradient back through a clamp, in place.
 ///
@@ -12,29 +12,27 @@ use crate::tensor::{In, Out};
 /// bounds of a ReLU are 0 and infinity.
 ///
 /// ```
-/// use stridewise::{Cpu, View, ViewMut, clamp_grad};
+/// use stridewise::{Cpu, clamp_grad};
 ///
 /// let (output, mut grad) = ([0.0, 2.5, 6.0], [1.0, 2.0, 3.0]);
 /// let cpu = &mut Cpu::new(&mut []);
-/// clamp_grad(cpu, View::new(&output, [3]), 0.0, 6.0, ViewMut::new(&mut grad, [3]))?;
+/// clamp_grad(cpu, &output, 0.0, 6.0, &mut grad)?;
 /// assert_eq!(grad, [0.0, 2.0, 0.0]);
 /// # Ok::<(), stridewise::Error>(())
 /// ```
 ///
 /// # Errors
 ///
-/// `grad` (named `grad_output` in the message) has another shape than `output`, a buffer does not
-/// have the length of its shape, a bound is NaN, or `low` is above `high`.
-pub fn clamp_grad<T: Float, M: Memory, const R: usize>(
+/// `grad` (named `grad_output` in the message) has another length or shape than `output`, a
+/// bound is NaN, or `low` is above `high`.
+pub fn clamp_grad<T: Float, M: Memory>(
     backend: &mut impl Backend<T, M>,
-    output: In<'_, M, T, R>,
+    output: impl Input<T, M>,
     low: T,
     high: T,
-    grad: Out<'_, M, T, R>,
+    mut grad: impl Output<T, M>,
 ) -> Result<(), Error> {
-    let shape = output.shape;
-    let output = output.checked(Arg::Output, &shape)?;
-    let grad = grad.checked(Arg::GradOutput, &shape)?;
+    let (output, grad) = matching((&output, Arg::Output), (&mut grad, Arg::GradOutput))?;
     if low <= high { backend.clamp_grad(output, low, high, grad) } else { Err(Error::Clamp) }
 }
 
@@ -45,27 +43,27 @@ pub fn clamp_grad<T: Float, M: Memory, const R: usize>(
 /// the same bits. The 16-bit floats compute in `f32`.
 ///
 /// ```
-/// use stridewise::{Cpu, View, ViewMut, axpby};
+/// use stridewise::{Cpu, axpby};
 ///
 /// let (grad, mut weights) = ([4.0, -8.0], [1.0, 1.0]);
 /// let cpu = &mut Cpu::new(&mut []);
-/// axpby(cpu, -0.25, View::new(&grad, [2]), 1.0, ViewMut::new(&mut weights, [2]))?;
+/// axpby(cpu, -0.25, &grad, 1.0, &mut weights)?;
 /// assert_eq!(weights, [0.0, 3.0]);
 /// # Ok::<(), stridewise::Error>(())
 /// ```
 ///
 /// # Errors
 ///
-/// `y` has another shape than `x`, or a buffer does not have the length of its shape.
-pub fn axpby<T: Float, M: Memory, const R: usize>(
+/// `y` has another length or shape than `x`.
+pub fn axpby<T: Float, M: Memory>(
     backend: &mut impl Backend<T, M>,
     a: T,
-    x: In<'_, M, T, R>,
+    x: impl Input<T, M>,
     b: T,
-    y: Out<'_, M, T, R>,
+    mut y: impl Output<T, M>,
 ) -> Result<(), Error> {
-    let shape = x.shape;
-    backend.axpby(a, x.checked(Arg::X, &shape)?, b, y.checked(Arg::Y, &shape)?)
+    let (x, y) = matching((&x, Arg::X), (&mut y, Arg::Y))?;
+    backend.axpby(a, x, b, y)
 }
 
 /// What a back end implements. Both buffers of a call have the same length.

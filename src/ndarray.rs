@@ -1,12 +1,40 @@
 //! Conversions between tensors and the views of the `ndarray` crate. None copies an element.
 
-use ndarray::{ArrayView, ArrayViewMut, Dimension};
+use ndarray::{ArrayBase, ArrayView, ArrayViewMut, Dim, Dimension, IxDyn, RawData};
 
-use crate::backend::Buffer;
+use crate::argument::{Rank, Read, Shaped, Write};
+use crate::backend::{Buffer, Host};
 use crate::error::{Arg, Error};
-use crate::tensor::{Tensor, View, ViewMut};
+use crate::tensor::{self, Tensor, View, ViewMut};
+
+impl<S: RawData, D: Dimension> Shaped for ArrayBase<S, D> {
+    fn own_shape(this: &Self) -> Option<&[usize]> {
+        Some(this.shape())
+    }
+}
+
+impl<S: RawData, const R: usize> Rank<R> for ArrayBase<S, Dim<[usize; R]>> where
+    Dim<[usize; R]>: Dimension
+{
+}
+
+impl<S: RawData, const R: usize> Rank<R> for ArrayBase<S, IxDyn> {}
+
+impl<T, D: Dimension> Read<T, Host> for ArrayView<'_, T, D> {
+    fn buffer(&self) -> Result<&[T], Error> {
+        self.as_slice().ok_or(Error::NotContiguous)
+    }
+}
+
+impl<T, D: Dimension> Write<T, Host> for ArrayViewMut<'_, T, D> {
+    fn buffer(&mut self) -> Result<&mut [T], Error> {
+        self.as_slice_mut().ok_or(Error::NotContiguous)
+    }
+}
 
 /// Borrows an array that is contiguous in row-major order. It needs the `ndarray` feature.
+///
+/// It is for [`Weights`](crate::Weights). A call takes an array's view as it is:
 ///
 /// ```
 /// use ndarray::{Array2, array};
@@ -15,7 +43,7 @@ use crate::tensor::{Tensor, View, ViewMut};
 /// let input = array![[1.0, 5.0, 2.0, 0.0], [3.0, 4.0, 8.0, 8.0]];
 /// let pool = MaxPool::new([2, 4], [2, 2]).stride(&[2, 2]).try_plan::<f32>()?;
 /// let mut output = Array2::zeros(pool.output_shape());
-/// pool.forward(&mut Cpu::new(&mut []), input.view().try_into()?, output.view_mut().try_into()?)?;
+/// pool.forward(&mut Cpu::new(&mut []), input.view(), output.view_mut())?;
 /// assert_eq!(output, array![[5.0, 8.0]]);
 /// # Ok::<(), stridewise::Error>(())
 /// ```
@@ -88,5 +116,6 @@ fn parts<B: Buffer, D: Dimension, const R: usize>(tensor: Tensor<B, R>) -> Resul
     for (axis, size) in shape.into_iter().enumerate() {
         dimension[axis] = size;
     }
-    Ok((dimension, tensor.checked(Arg::Tensor, &shape)?))
+    tensor::check(Arg::Tensor, &shape, &shape, tensor.data.elements())?;
+    Ok((dimension, tensor.data))
 }

@@ -1,8 +1,8 @@
 //! Scales and zero points, and the conversion of tensors between floats and integers.
 
+use crate::argument::{Input, Output, matching};
 use crate::element::Element;
 use crate::error::{Arg, Error};
-use crate::tensor::{View, ViewMut};
 
 /// An integer that stands for a real number: `i8`, `u8` or `i16`.
 pub trait Quantized: Element + Into<i32> {
@@ -26,17 +26,17 @@ quantized!(i8 u8 i16);
 /// What a tensor's integers mean: `real = scale · (integer − zero_point)`.
 ///
 /// ```
-/// use stridewise::{Affine, View, ViewMut};
+/// use stridewise::Affine;
 ///
 /// let affine = Affine::from_range::<i8>(0.0, 25.5)?;
 /// assert_eq!(affine, Affine::new(0.1, -128));
 ///
 /// let mut bytes = [0_i8; 3];
-/// affine.quantize(View::new(&[1.0, 99.0, f32::NAN], [3]), ViewMut::new(&mut bytes, [3]))?;
+/// affine.quantize(&[1.0, 99.0, f32::NAN], &mut bytes)?;
 /// assert_eq!(bytes, [-118, 127, -128]);
 ///
 /// let mut reals = [0.0; 3];
-/// affine.dequantize(View::new(&bytes, [3]), ViewMut::new(&mut reals, [3]))?;
+/// affine.dequantize(&bytes, &mut reals)?;
 /// assert_eq!(reals, [1.0, 25.5, 0.0]);
 /// # Ok::<(), stridewise::Error>(())
 /// ```
@@ -78,12 +78,12 @@ impl Affine {
     ///
     /// # Errors
     ///
-    /// The shapes differ, a length is not its shape's, the scale is not finite and positive, or the
-    /// zero point is outside `T`.
-    pub fn quantize<T: Quantized, const R: usize>(
+    /// The lengths or the shapes differ, the scale is not finite and positive, or the zero point is
+    /// outside `T`.
+    pub fn quantize<T: Quantized>(
         self,
-        input: View<'_, f32, R>,
-        output: ViewMut<'_, T, R>,
+        input: impl Input<f32>,
+        output: impl Output<T>,
     ) -> Result<(), Error> {
         self.check_for::<T>(Arg::Output)?;
         convert(input, output, |real| self.integer(real))
@@ -94,10 +94,10 @@ impl Affine {
     /// # Errors
     ///
     /// As for [`quantize`](Self::quantize).
-    pub fn dequantize<T: Quantized, const R: usize>(
+    pub fn dequantize<T: Quantized>(
         self,
-        input: View<'_, T, R>,
-        output: ViewMut<'_, f32, R>,
+        input: impl Input<T>,
+        output: impl Output<f32>,
     ) -> Result<(), Error> {
         self.check_for::<T>(Arg::Input)?;
         convert(input, output, |integer| (integer.into() - self.zero_point) as f32 * self.scale)
@@ -177,14 +177,13 @@ pub(crate) fn round(value: f32) -> i32 {
     (value + 0.5_f32.next_down().copysign(value)) as i32
 }
 
-fn convert<T: Copy, U, const R: usize>(
-    input: View<'_, T, R>,
-    output: ViewMut<'_, U, R>,
+fn convert<T: Copy, U>(
+    input: impl Input<T>,
+    mut output: impl Output<U>,
     convert: impl Fn(T) -> U,
 ) -> Result<(), Error> {
-    let shape = input.shape;
-    let input = input.checked(Arg::Input, &shape)?;
-    for (to, &from) in output.checked(Arg::Output, &shape)?.iter_mut().zip(input) {
+    let (input, output) = matching((&input, Arg::Input), (&mut output, Arg::Output))?;
+    for (to, &from) in output.iter_mut().zip(input) {
         *to = convert(from);
     }
     Ok(())

@@ -30,12 +30,12 @@ use crate::window::{Axis, MOST, clip, nonzero};
 ///
 /// ```
 /// use stridewise::{Aligned, Conv, ConvPlan, Cpu, Layout, MaxPool, MaxPoolPlan, Packed, Padding};
-/// use stridewise::{Stream, View, Weights};
+/// use stridewise::Stream;
 ///
 /// const NWC: Layout<3> = Layout::CHANNELS_LAST;
 /// const PLAN: ConvPlan<f32, 3> = Conv::new([1, 32, 1], NWC, [1, 2, 1], NWC).padding(Padding::Causal).plan();
 /// static SLOPE: Packed<f32, 3, Aligned<{ PLAN.packed_len() }>> =
-///     PLAN.pack_const(Weights::new(View::new(&[-1.0, 1.0], [1, 2, 1]), None));
+///     PLAN.pack_const(PLAN.weights(&[-1.0, 1.0], None));
 ///
 /// let (mut scratch, mut room) = ([0; PLAN.packed_scratch_len()], [0.0; 8]);
 /// let cpu = &mut Cpu::new(&mut scratch);

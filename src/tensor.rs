@@ -1,12 +1,12 @@
 //! A buffer with a shape.
 
-use crate::backend::{Buffer, Memory};
+use crate::backend::Memory;
 use crate::error::{Arg, Error};
 
 /// A dense, row-major tensor of rank `R` in the buffer `B`.
 ///
-/// Making one cannot fail. An operation checks the shape and the length of each of its arguments
-/// before it writes anything, so its error names the argument.
+/// A call takes one in place of a plain buffer, and then checks its shape too: see
+/// [`Input`](crate::Input). Making one cannot fail, so that the call's error names the argument.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Tensor<B, const R: usize> {
@@ -36,25 +36,10 @@ impl<B, const R: usize> Tensor<B, R> {
     pub const fn shape(&self) -> [usize; R] {
         self.shape
     }
-}
 
-impl<B: Buffer, const R: usize> Tensor<B, R> {
-    /// The buffer, once the tensor is known to have this shape and the length that goes with it.
-    #[inline]
-    pub(crate) fn checked(self, arg: Arg, shape: &[usize; R]) -> Result<B, Error> {
-        check(arg, shape, &self.shape, self.data.elements())?;
-        Ok(self.data)
-    }
-
-    /// The same for a `shape` of a plan, whose length cannot overflow. That makes the check shorter.
-    #[inline(always)]
-    pub(crate) fn planned(self, arg: Arg, shape: &[usize; R]) -> Result<B, Error> {
-        let same = self.shape.iter().zip(shape).all(|(got, wanted)| got == wanted);
-        if same && self.data.elements() == len(&self.shape) {
-            return Ok(self.data);
-        }
-        core::hint::cold_path();
-        self.checked(arg, shape)
+    /// The buffer, without the shape.
+    pub fn into_buffer(self) -> B {
+        self.data
     }
 }
 

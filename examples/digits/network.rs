@@ -12,7 +12,7 @@
 use stridewise::{
     Affine, AvgPool, AvgPoolPlan, Backend, Conv, ConvElement, ConvPlan, Element, Error, Host, In,
     Layout, MaxPool, MaxPoolPlan, Memory, Out, Pad, PadMode, PadPlan, Pass, PoolElement, Quant,
-    QuantBuffers, Tensor, View, Weights, axpby, clamp_grad,
+    QuantBuffers, Tensor, Weights, axpby, clamp_grad,
 };
 
 pub const SIDE: usize = 8;
@@ -424,8 +424,11 @@ impl<const F: usize, const C: usize> QuantizedLayer<F, C> {
 
     /// A ReLU needs no clamp here: its range starts at 0, which becomes the lowest `i8`.
     fn weights(&self, plan: &ConvPlan<i8, 4>, input: Affine) -> Weights<'_, i8, 4> {
-        Weights::new(View::new(&self.filter, plan.filter_shape()), Some(View::new(&self.bias, [C])))
-            .quant(Quant { input, filter_scales: &self.filter_scales, output: self.output })
+        plan.weights(&self.filter, Some(&self.bias)).quant(Quant {
+            input,
+            filter_scales: &self.filter_scales,
+            output: self.output,
+        })
     }
 }
 

@@ -35,19 +35,15 @@ pub enum Algorithm {
 /// features. Per-axis options take one entry for each spatial axis.
 ///
 /// ```
-/// use stridewise::{Conv, ConvPlan, Cpu, Layout, Pass, View, ViewMut, Weights};
+/// use stridewise::{Conv, ConvPlan, Cpu, Layout, Pass};
 ///
 /// // The difference of neighbours along a signal.
 /// const PLAN: ConvPlan<f32, 3> =
 ///     Conv::new([1, 4, 1], Layout::CHANNELS_LAST, [1, 2, 1], Layout::CHANNELS_LAST).plan();
 ///
 /// let (mut scratch, mut output) = ([0; PLAN.scratch_len(Pass::Forward)], [0.0; 3]);
-/// PLAN.forward(
-///     &mut Cpu::new(&mut scratch),
-///     View::new(&[1.0, 4.0, 9.0, 16.0], [1, 4, 1]),
-///     Weights::new(View::new(&[-1.0, 1.0], [1, 2, 1]), None),
-///     ViewMut::new(&mut output, [1, 3, 1]),
-/// )?;
+/// let weights = PLAN.weights(&[-1.0, 1.0], None);
+/// PLAN.forward(&mut Cpu::new(&mut scratch), &[1.0, 4.0, 9.0, 16.0], weights, &mut output)?;
 /// assert_eq!(output, [3.0, 5.0, 7.0]);
 /// # Ok::<(), stridewise::Error>(())
 /// ```

@@ -4,9 +4,10 @@ use core::fmt;
 use core::ops::{Deref, DerefMut};
 
 use super::{ConvElement, ConvPlan, Ends, Weights};
+use crate::argument::{Input, Output, Rank};
 use crate::backend::{Backend, Buffer, Host, Memory, Sealed};
 use crate::error::{Arg, Error};
-use crate::tensor::{self, In, Out};
+use crate::tensor;
 
 /// A convolution together with its packed weights, which are held in the buffer `B`.
 ///
@@ -32,19 +33,19 @@ impl<T: ConvElement, const R: usize, B> Packed<T, R, B> {
     ///
     /// # Errors
     ///
-    /// A wrong shape or length, too little scratch, a back end that takes no packed weights, or a
+    /// A wrong shape or length, too little scratch, the [`Reference`](crate::Reference) back end, or a
     /// buffer that holds its bytes inline and has moved to another alignment.
     pub fn forward<M: Memory>(
         &self,
         backend: &mut impl Backend<T, M>,
-        input: In<'_, M, T, R>,
-        output: Out<'_, M, T, R>,
+        input: impl Input<T, M> + Rank<R>,
+        mut output: impl Output<T, M> + Rank<R>,
     ) -> Result<(), Error>
     where
         B: Storage<M>,
     {
-        let input = input.planned(Arg::Input, &self.plan.geometry.input.shape)?;
-        let output = output.planned(Arg::Output, &self.plan.geometry.output.shape)?;
+        let input = input.checked(Arg::Input, &self.plan.geometry.input.shape)?;
+        let output = output.checked(Arg::Output, &self.plan.geometry.output.shape)?;
         backend.conv_packed(self, input, output)
     }
 
@@ -52,18 +53,18 @@ impl<T: ConvElement, const R: usize, B> Packed<T, R, B> {
     /// strides and the padding may all differ.
     ///
     /// ```
-    /// use stridewise::{Conv, Cpu, Layout, View, ViewMut, Weights};
+    /// use stridewise::{Conv, Cpu, Layout};
     ///
     /// let layout = Layout::CHANNELS_LAST;
     /// let plan = |len| Conv::new([1, len, 1], layout, [1, 2, 1], layout).try_plan::<f32>();
     /// let (short, long) = (plan(2)?, plan(4)?);
     /// let mut scratch = vec![0; long.packed_scratch_len()];
     /// let cpu = &mut Cpu::new(&mut scratch);
-    /// let weights = Weights::new(View::new(&[1.0, 10.0], [1, 2, 1]), None);
+    /// let weights = short.weights(&[1.0, 10.0], None);
     /// let layer = short.pack(cpu, weights, vec![0; short.packed_len()])?;
     ///
-    /// let (input, mut output) = (View::new(&[1.0, 2.0, 3.0, 4.0], [1, 4, 1]), [0.0; 3]);
-    /// layer.with_plan(&long)?.forward(cpu, input, ViewMut::new(&mut output, [1, 3, 1]))?;
+    /// let (input, mut output) = (&[1.0, 2.0, 3.0, 4.0], [0.0; 3]);
+    /// layer.with_plan(&long)?.forward(cpu, input, &mut output)?;
     /// assert_eq!(output, [21.0, 32.0, 43.0]);
     /// # Ok::<(), stridewise::Error>(())
     /// ```
@@ -107,26 +108,26 @@ impl<T: ConvElement, const R: usize> ConvPlan<T, R> {
     /// It needs no scratch.
     ///
     /// ```
-    /// use stridewise::{Conv, Cpu, Layout, View, ViewMut, Weights};
+    /// use stridewise::{Conv, Cpu, Layout};
     ///
     /// let layout = Layout::CHANNELS_LAST;
     /// let plan = Conv::new([1, 3, 1], layout, [1, 2, 1], layout).try_plan::<f32>()?;
     /// let mut scratch = vec![0; plan.packed_scratch_len()];
     /// let cpu = &mut Cpu::new(&mut scratch);
     ///
-    /// let weights = Weights::new(View::new(&[1.0, 10.0], [1, 2, 1]), None);
+    /// let weights = plan.weights(&[1.0, 10.0], None);
     /// let layer = plan.pack(cpu, weights, vec![0; plan.packed_len()])?;
     ///
     /// let mut output = [0.0; 2];
-    /// layer.forward(cpu, View::new(&[1.0, 2.0, 3.0], [1, 3, 1]), ViewMut::new(&mut output, [1, 2, 1]))?;
+    /// layer.forward(cpu, &[1.0, 2.0, 3.0], &mut output)?;
     /// assert_eq!(output, [21.0, 32.0]);
     /// # Ok::<(), stridewise::Error>(())
     /// ```
     ///
     /// # Errors
     ///
-    /// What [`forward`](Self::forward) refuses in weights, a buffer that is too short, or a back
-    /// end that takes no packed weights.
+    /// What [`forward`](Self::forward) refuses in weights, a buffer that is too short, or the
+    /// [`Reference`](crate::Reference) back end.
     pub fn pack<M: Memory, B: StorageMut<M>>(
         &self,
         backend: &mut impl Backend<T, M>,
@@ -196,19 +197,15 @@ macro_rules! pack_const {
 pack_const! {
     ///
     /// ```
-    /// use stridewise::{Affine, Aligned, Conv, ConvPlan, Cpu, Layout, Packed, Quant, View, ViewMut, Weights};
+    /// use stridewise::{Affine, Aligned, Conv, ConvPlan, Cpu, Layout, Packed, Quant};
     ///
     /// const PLAN: ConvPlan<i8, 4> = Conv::new([1, 1, 3, 1], Layout::NHWC, [1, 1, 2, 1], Layout::OHWI).plan();
     /// const QUANT: Quant = Quant { input: Affine::new(1.0, 0), filter_scales: &[0.5], output: Affine::new(1.0, 0) };
     /// static LAYER: Packed<i8, 4, Aligned<{ PLAN.packed_len() }>> =
-    ///     PLAN.pack_const(Weights::new(View::new(&[2, 20], PLAN.filter_shape()), None).quant(QUANT));
+    ///     PLAN.pack_const(PLAN.weights(&[2, 20], None).quant(QUANT));
     ///
     /// let (mut scratch, mut output) = ([0; PLAN.packed_scratch_len()], [0; PLAN.output_len()]);
-    /// LAYER.forward(
-    ///     &mut Cpu::new(&mut scratch),
-    ///     View::new(&[1, 2, 3], PLAN.input_shape()),
-    ///     ViewMut::new(&mut output, PLAN.output_shape()),
-    /// )?;
+    /// LAYER.forward(&mut Cpu::new(&mut scratch), &[1, 2, 3], &mut output)?;
     /// assert_eq!(output, [21, 32]);
     /// # Ok::<(), stridewise::Error>(())
     /// ```

@@ -1,16 +1,17 @@
 use core::fmt;
 
 use super::{Algorithm, ConvElement, ConvGeometry, Weights};
+use crate::argument::{Input, Output, Rank, Shaped};
 use crate::backend::{Backend, Memory, Pass};
 use crate::cpu::conv::{Gradient, Schedule};
 use crate::element::Float;
 use crate::error::{Arg, Error};
-use crate::tensor::{In, Out};
+use crate::tensor::View;
 use crate::window::max;
 
 /// A checked convolution on elements of type `T`, ready to run. [`Conv`](crate::Conv) makes one.
 ///
-/// Every method checks the shape and length of each tensor, and the scratch, before it writes.
+/// Every method checks each [tensor](Input), and the scratch, before it writes.
 /// Then it overwrites the whole of its last argument.
 #[derive(Clone, Copy)]
 pub struct ConvPlan<T: ConvElement, const R: usize> {
@@ -100,8 +101,22 @@ impl<T: ConvElement, const R: usize> ConvPlan<T, R> {
         schedule.scratch_len()
     }
 
+    /// A filter of [`filter_shape`](Self::filter_shape) and perhaps a bias, as the weights of a call
+    /// on the host. That call checks their lengths.
+    pub const fn weights<'a>(
+        &self,
+        filter: &'a [T::Filter],
+        bias: Option<&'a [T::Bias]>,
+    ) -> Weights<'a, T, R> {
+        let bias = match bias {
+            Some(bias) => Some(View::new(bias, self.bias_shape())),
+            None => None,
+        };
+        Weights::new(View::new(filter, self.filter_shape()), bias)
+    }
+
     /// Convolves `input` with `weights`. For weights that serve many calls,
-    /// [`pack`](Self::pack) them once.
+    /// [`pack`](Self::pack) them once. [`Conv`](crate::Conv) has an example.
     ///
     /// # Errors
     ///
@@ -110,9 +125,9 @@ impl<T: ConvElement, const R: usize> ConvPlan<T, R> {
     pub fn forward<M: Memory>(
         &self,
         backend: &mut impl Backend<T, M>,
-        input: In<'_, M, T, R>,
+        input: impl Input<T, M> + Rank<R>,
         weights: Weights<'_, T, R, M>,
-        output: Out<'_, M, T, R>,
+        mut output: impl Output<T, M> + Rank<R>,
     ) -> Result<(), Error> {
         let input = input.checked(Arg::Input, &self.geometry.input.shape)?;
         weights.check(&self.geometry)?;
@@ -125,20 +140,20 @@ impl<T: Float, const R: usize> ConvPlan<T, R> {
     /// The gradient of the input: the adjoint of the convolution with `filter`.
     ///
     /// ```
-    /// use stridewise::{Conv, Cpu, Layout, Pass, View, ViewMut};
+    /// use stridewise::{Conv, Cpu, Layout, Pass};
     ///
     /// let layout = Layout::CHANNELS_LAST;
     /// let plan = Conv::new([1, 3, 1], layout, [1, 2, 1], layout).try_plan::<f32>()?;
     /// let mut scratch = vec![0; plan.scratch_len(Pass::All)];
     /// let cpu = &mut Cpu::new(&mut scratch);
-    /// let input = View::new(&[1.0, 2.0, 3.0], plan.input_shape());
-    /// let filter = View::new(&[5.0, 7.0], plan.filter_shape());
-    /// let grad_output = View::new(&[1.0, 10.0], plan.output_shape());
+    /// let input = &[1.0, 2.0, 3.0];
+    /// let filter = &[5.0, 7.0];
+    /// let grad_output = &[1.0, 10.0];
     ///
     /// let (mut dx, mut dw, mut db) = ([0.0; 3], [0.0; 2], [0.0; 1]);
-    /// plan.grad_input(cpu, filter, grad_output, ViewMut::new(&mut dx, plan.input_shape()))?;
-    /// plan.grad_filter(cpu, input, grad_output, ViewMut::new(&mut dw, plan.filter_shape()))?;
-    /// plan.grad_bias(cpu, grad_output, ViewMut::new(&mut db, plan.bias_shape()))?;
+    /// plan.grad_input(cpu, filter, grad_output, &mut dx)?;
+    /// plan.grad_filter(cpu, input, grad_output, &mut dw)?;
+    /// plan.grad_bias(cpu, grad_output, &mut db)?;
     /// assert_eq!((dx, dw, db), ([5.0, 57.0, 70.0], [21.0, 32.0], [11.0]));
     /// # Ok::<(), stridewise::Error>(())
     /// ```
@@ -149,12 +164,12 @@ impl<T: Float, const R: usize> ConvPlan<T, R> {
     pub fn grad_input<M: Memory>(
         &self,
         backend: &mut impl Backend<T, M>,
-        filter: In<'_, M, T, R>,
-        grad_output: In<'_, M, T, R>,
-        grad_input: Out<'_, M, T, R>,
+        filter: impl Input<T, M> + Rank<R>,
+        grad_output: impl Input<T, M> + Rank<R>,
+        mut grad_input: impl Output<T, M> + Rank<R>,
     ) -> Result<(), Error> {
         let filter = filter.checked(Arg::Filter, &self.geometry.filter.shape)?;
-        let grad_output = self.checked_grad_output::<M>(grad_output)?;
+        let grad_output = self.checked_grad_output(&grad_output)?;
         let grad_input = grad_input.checked(Arg::GradInput, &self.geometry.input.shape)?;
         backend.conv_grad_input(self, filter, grad_output, grad_input)
     }
@@ -168,12 +183,12 @@ impl<T: Float, const R: usize> ConvPlan<T, R> {
     pub fn grad_filter<M: Memory>(
         &self,
         backend: &mut impl Backend<T, M>,
-        input: In<'_, M, T, R>,
-        grad_output: In<'_, M, T, R>,
-        grad_filter: Out<'_, M, T, R>,
+        input: impl Input<T, M> + Rank<R>,
+        grad_output: impl Input<T, M> + Rank<R>,
+        mut grad_filter: impl Output<T, M> + Rank<R>,
     ) -> Result<(), Error> {
         let input = input.checked(Arg::Input, &self.geometry.input.shape)?;
-        let grad_output = self.checked_grad_output::<M>(grad_output)?;
+        let grad_output = self.checked_grad_output(&grad_output)?;
         let grad_filter = grad_filter.checked(Arg::GradFilter, &self.geometry.filter.shape)?;
         backend.conv_grad_filter(self, input, grad_output, grad_filter)
     }
@@ -187,19 +202,21 @@ impl<T: Float, const R: usize> ConvPlan<T, R> {
     pub fn grad_bias<M: Memory>(
         &self,
         backend: &mut impl Backend<T, M>,
-        grad_output: In<'_, M, T, R>,
-        grad_bias: Out<'_, M, T, 1>,
+        grad_output: impl Input<T, M> + Rank<R>,
+        mut grad_bias: impl Output<T, M> + Rank<1>,
     ) -> Result<(), Error> {
-        let grad_output = self.checked_grad_output::<M>(grad_output)?;
+        let grad_output = self.checked_grad_output(&grad_output)?;
         let grad_bias = grad_bias.checked(Arg::GradBias, &self.bias_shape())?;
         backend.conv_grad_bias(self, grad_output, grad_bias)
     }
 
     fn checked_grad_output<'a, M: Memory>(
         &self,
-        grad_output: In<'a, M, T, R>,
+        grad_output: &'a impl Input<T, M>,
     ) -> Result<M::Ref<'a, T>, Error> {
-        self.geometry.check_grad_output(&grad_output.shape)?;
+        if let Some(Ok(shape)) = Shaped::own_shape(grad_output).map(TryFrom::try_from) {
+            self.geometry.check_grad_output(shape)?;
+        }
         grad_output.checked(Arg::GradOutput, &self.geometry.output.shape)
     }
 }

@@ -4,7 +4,7 @@ use super::{ConvElement, ConvPlan, Weights};
 use crate::element::Element;
 use crate::error::{Arg, Error};
 use crate::quant::{Affine, Quant, Quantized};
-use crate::tensor::{self, View};
+use crate::tensor;
 
 /// Where [`ConvPlan::quantize`] writes.
 #[derive(Debug)]
@@ -24,11 +24,12 @@ impl<T: ConvElement<Filter = i8> + Quantized, const R: usize> ConvPlan<T, R> {
     /// where its bias would be lost otherwise. A clamp is converted too.
     ///
     /// ```
-    /// use stridewise::{Affine, Conv, Layout, QuantBuffers, Reference, View, ViewMut, Weights};
+    /// use stridewise::{Affine, Conv, Layout, QuantBuffers, Reference};
     ///
     /// let layout = Layout::CHANNELS_LAST;
-    /// let plan = Conv::new([1, 2], layout, [1, 2], layout).try_plan::<i8>()?;
-    /// let trained = Weights::new(View::new(&[1.27, -0.5], [1, 2]), Some(View::new(&[2.0], [1])));
+    /// let conv = Conv::new([1, 2], layout, [1, 2], layout);
+    /// let plan = conv.try_plan::<i8>()?;
+    /// let trained = conv.try_plan::<f32>()?.weights(&[1.27, -0.5], Some(&[2.0]));
     ///
     /// let (mut filter, mut bias, mut scales) = ([0; 2], [0; 1], [0.0; 1]);
     /// let into = QuantBuffers { filter: &mut filter, bias: &mut bias, filter_scales: &mut scales };
@@ -36,7 +37,7 @@ impl<T: ConvElement<Filter = i8> + Quantized, const R: usize> ConvPlan<T, R> {
     /// let weights = plan.quantize(trained, tenths, tenths, into)?;
     ///
     /// let mut output = [0];
-    /// plan.forward(&mut Reference, View::new(&[10, 20], [1, 2]), weights, ViewMut::new(&mut output, [1, 1]))?;
+    /// plan.forward(&mut Reference, &[10, 20], weights, &mut output)?;
     /// assert_eq!((filter, bias, output), ([127, -50], [2000], [23]));
     /// # Ok::<(), stridewise::Error>(())
     /// ```
@@ -87,8 +88,7 @@ impl<T: ConvElement<Filter = i8> + Quantized, const R: usize> ConvPlan<T, R> {
             }
         }
 
-        let weights =
-            Weights::new(View::new(filter, filter_shape), Some(View::new(bias, bias_shape)));
+        let weights = self.weights(filter, Some(bias));
         let clamp = trained.clamp.map(|bounds| bounds.map(|bound| output.integer(bound)));
         Ok(Weights { clamp, ..weights.quant(Quant { input, filter_scales, output }) })
     }

@@ -3,10 +3,11 @@
 use core::ops::Range;
 
 use super::{ConvElement, ConvGeometry, ConvPlan, Operand, Packed, Storage, Weights};
+use crate::argument::{Input, Output, Rank};
 use crate::backend::{Backend, Memory};
 use crate::error::{Arg, Error, StreamFault};
 use crate::stream::{Block, Layer};
-use crate::tensor::{self, In, Out};
+use crate::tensor;
 use crate::window::Axis;
 
 impl<T: ConvElement, const R: usize> ConvPlan<T, R> {
@@ -36,7 +37,7 @@ impl<T: ConvElement, const R: usize> ConvPlan<T, R> {
     /// Both tensors are *strips*: dense, in the plan's layouts, and with only the rows in use.
     ///
     /// ```
-    /// use stridewise::{Conv, ConvPlan, Cpu, Layout, Padding, Pass, View, ViewMut, Weights};
+    /// use stridewise::{Conv, ConvPlan, Cpu, Layout, Padding, Pass};
     ///
     /// const PLAN: ConvPlan<f32, 4> =
     ///     Conv::new([1, 100, 2, 1], Layout::NHWC, [1, 3, 1, 1], Layout::OHWI).padding(Padding::Same).plan();
@@ -44,13 +45,8 @@ impl<T: ConvElement, const R: usize> ConvPlan<T, R> {
     /// assert_eq!(PLAN.input_rows(0..1), 0..2);
     ///
     /// let (mut scratch, mut output) = ([0; PLAN.scratch_len(Pass::Forward)], [0.0; 2]);
-    /// PLAN.forward_rows(
-    ///     &mut Cpu::new(&mut scratch),
-    ///     0..1,
-    ///     View::new(&[1.0, 2.0, 3.0, 4.0], PLAN.input_strip_shape(0..1)),
-    ///     Weights::new(View::new(&[100.0, 10.0, 1.0], PLAN.filter_shape()), None),
-    ///     ViewMut::new(&mut output, PLAN.output_strip_shape(0..1)),
-    /// )?;
+    /// let weights = PLAN.weights(&[100.0, 10.0, 1.0], None);
+    /// PLAN.forward_rows(&mut Cpu::new(&mut scratch), 0..1, &[1.0, 2.0, 3.0, 4.0], weights, &mut output)?;
     /// assert_eq!(output, [13.0, 24.0]);
     /// # Ok::<(), stridewise::Error>(())
     /// ```
@@ -63,9 +59,9 @@ impl<T: ConvElement, const R: usize> ConvPlan<T, R> {
         &self,
         backend: &mut impl Backend<T, M>,
         rows: Range<usize>,
-        input: In<'_, M, T, R>,
+        input: impl Input<T, M> + Rank<R>,
         weights: Weights<'_, T, R, M>,
-        output: Out<'_, M, T, R>,
+        mut output: impl Output<T, M> + Rank<R>,
     ) -> Result<(), Error> {
         let strip = self.geometry.checked_strip(rows)?;
         let input = input.checked(Arg::Input, &self.geometry.input.with_rows(strip.input))?;
@@ -86,8 +82,8 @@ impl<T: ConvElement, const R: usize, B> Packed<T, R, B> {
         &self,
         backend: &mut impl Backend<T, M>,
         rows: Range<usize>,
-        input: In<'_, M, T, R>,
-        output: Out<'_, M, T, R>,
+        input: impl Input<T, M> + Rank<R>,
+        mut output: impl Output<T, M> + Rank<R>,
     ) -> Result<(), Error>
     where
         B: Storage<M>,

@@ -1,19 +1,24 @@
 use super::{ConvElement, ConvGeometry};
+use crate::argument::Read;
 use crate::backend::{Host, Memory};
 use crate::error::{Arg, Error};
 use crate::quant::{self, Quant, Requant};
 use crate::tensor::In;
 
 /// What a forward convolution takes besides its input: a filter, and perhaps a bias, a clamp and
-/// the quantization that integers need.
+/// the quantization that integers need. [`ConvPlan::weights`](crate::ConvPlan::weights) starts one.
 ///
 /// ```
-/// use stridewise::{Affine, Quant, View, Weights};
+/// use stridewise::{Affine, Conv, Layout, Quant};
 ///
+/// let layout = Layout::CHANNELS_LAST;
+/// let plan = Conv::new([1, 2], layout, [2, 2], layout).try_plan::<i8>()?;
 /// let (input, output) = (Affine::new(0.5, -3), Affine::new(0.25, -128));
-/// let relu6: Weights<i8, 2> = Weights::new(View::new(&[1, 2, 3, 4], [2, 2]), Some(View::new(&[10, -10], [2])))
+/// let relu6 = plan
+///     .weights(&[1, 2, 3, 4], Some(&[10, -10]))
 ///     .quant(Quant { input, filter_scales: &[0.1, 0.2], output })
 ///     .clamp(output.integer(0.0), output.integer(6.0));
+/// # Ok::<(), stridewise::Error>(())
 /// ```
 #[must_use]
 pub struct Weights<'a, T: ConvElement, const R: usize, M: Memory = Host> {
@@ -32,7 +37,7 @@ impl<T: ConvElement, const R: usize, M: Memory> Clone for Weights<'_, T, R, M> {
 impl<T: ConvElement, const R: usize, M: Memory> Copy for Weights<'_, T, R, M> {}
 
 impl<'a, T: ConvElement, const R: usize, M: Memory> Weights<'a, T, R, M> {
-    /// A filter, and a bias for each output channel.
+    /// A filter and a bias for each output channel that have shapes of their own, or lie on a GPU.
     pub const fn new(filter: In<'a, M, T::Filter, R>, bias: Option<In<'a, M, T::Bias, 1>>) -> Self {
         Self { filter, bias, clamp: None, scaling: Scaling::None }
     }
@@ -62,9 +67,9 @@ impl<'a, T: ConvElement, const R: usize, M: Memory> Weights<'a, T, R, M> {
 
     #[inline(never)]
     pub(super) fn check(&self, geometry: &ConvGeometry<R>) -> Result<(), Error> {
-        self.filter.checked(Arg::Filter, &geometry.filter.shape)?;
-        if let Some(bias) = self.bias {
-            bias.checked(Arg::Bias, &geometry.bias_shape())?;
+        Read::<T::Filter, M>::checked(&self.filter, Arg::Filter, &geometry.filter.shape)?;
+        if let Some(bias) = &self.bias {
+            Read::<T::Bias, M>::checked(bias, Arg::Bias, &geometry.bias_shape())?;
         }
         if !self.clamp.is_none_or(|[low, high]| low <= high) {
             return Err(Error::Clamp);

@@ -35,19 +35,14 @@ const LEAST_TO_WAKE: usize = 50_000;
 /// touches the pool, and no call waits for a pool that is busy.
 ///
 /// ```
-/// use stridewise::{Conv, Layout, Padding, Threads, View, ViewMut, Weights};
+/// use stridewise::{Conv, Layout, Padding, Threads};
 ///
 /// let conv = Conv::new([1, 64, 64, 32], Layout::NHWC, [32, 1, 1, 32], Layout::OHWI);
 /// let plan = conv.padding(Padding::Same).try_plan::<f32>()?;
 /// let (input, filter) = (vec![1.0; plan.input_len()], vec![0.5; plan.filter_len()]);
 /// let mut output = vec![0.0; plan.output_len()];
 ///
-/// plan.forward(
-///     &mut Threads::new(),
-///     View::new(&input, plan.input_shape()),
-///     Weights::new(View::new(&filter, plan.filter_shape()), None),
-///     ViewMut::new(&mut output, plan.output_shape()),
-/// )?;
+/// plan.forward(&mut Threads::new(), &input, plan.weights(&filter, None), &mut output)?;
 /// assert!(output.iter().all(|&sum| sum == 16.0));
 /// # Ok::<(), stridewise::Error>(())
 /// ```

@@ -11,6 +11,7 @@ use bytemuck::Pod;
 use cudarc::driver::{CudaSlice, CudaStream, DevicePtr, DevicePtrMut, result, sys};
 
 use super::{Cuda, driver};
+use crate::argument::{Rank, Read, Shaped, Write};
 use crate::backend::{Buffer, Memory, Sealed};
 use crate::conv::{Storage, StorageMut};
 use crate::error::{Arg, CudaFault, Error};
@@ -25,6 +26,49 @@ impl Sealed for Device {}
 impl Memory for Device {
     type Ref<'a, T: 'a> = DeviceSlice<'a, T>;
     type Mut<'a, T: 'a> = DeviceSliceMut<'a, T>;
+
+    fn reborrow<'a, 'b, T: 'a + 'b>(buffer: &'a DeviceSlice<'b, T>) -> DeviceSlice<'a, T> {
+        *buffer
+    }
+
+    fn reborrow_mut<'a, 'b, T: 'a + 'b>(
+        buffer: &'a mut DeviceSliceMut<'b, T>,
+    ) -> DeviceSliceMut<'a, T> {
+        DeviceSliceMut(buffer.0, PhantomData)
+    }
+}
+
+/// Lets a call take each of these with no shape. The closures give its elements.
+macro_rules! arguments {
+    ($($read:ty, $write:ty: |$it:ident| $slice:expr, $slice_mut:expr;)*) => {$(
+        impl<T: Pod> Read<T, Device> for $read {
+            fn buffer(&self) -> Result<DeviceSlice<'_, T>, Error> {
+                let $it = self;
+                Ok($slice)
+            }
+        }
+
+        impl<T: Pod> Write<T, Device> for $write {
+            fn buffer(&mut self) -> Result<DeviceSliceMut<'_, T>, Error> {
+                let $it = self;
+                Ok($slice_mut)
+            }
+        }
+    )*};
+}
+
+impl<T> Shaped for DeviceSlice<'_, T> {}
+
+impl<T> Shaped for DeviceSliceMut<'_, T> {}
+
+impl<T, const R: usize> Rank<R> for DeviceSlice<'_, T> {}
+
+impl<T, const R: usize> Rank<R> for DeviceSliceMut<'_, T> {}
+
+arguments! {
+    DeviceSlice<'_, T>, DeviceSliceMut<'_, T>: |slice| *slice, Device::reborrow_mut(slice);
+    &DeviceBuffer<T>, &mut DeviceBuffer<T>: |buffer| buffer.as_slice(), buffer.as_mut_slice();
+    &SharedBuffer<T>, &mut SharedBuffer<T>: |shared| shared.0.as_slice(), shared.0.as_mut_slice();
 }
 
 /// A place on the device, and the stream that owns it.

@@ -1,7 +1,7 @@
 //! The text of each error. It is `const`, so a bad `const` shape fails the build in the same words
 //! that `Display` prints.
 
-use super::{Error, PadKind, Sizes};
+use super::{Arg, Error, PadKind, Sizes};
 
 impl Error {
     pub(super) const fn message(self) -> Text {
@@ -142,6 +142,9 @@ impl Error {
             }
             Self::Internal => text!("a kernel's bounds check failed, which is a bug in stridewise"),
             Self::Clamp => text!("the clamp's lower bound must be at most its upper bound"),
+            Self::Unsupported { arg: Arg::Packed } => {
+                text!("Reference takes no packed weights: give the plain ones to the plan")
+            }
             Self::Unsupported { arg } => {
                 text!("this operation, element type or back end takes no ", str(arg.text()))
             }

@@ -138,7 +138,13 @@ impl Error {
         if same {
             return Ok(());
         }
-        Err(Self::Shape { arg, expected: Sizes::new(expected), got: Sizes::new(got) })
+        Err(Self::shape(arg, expected, got))
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(crate) const fn shape(arg: Arg, expected: &[usize], got: &[usize]) -> Self {
+        Self::Shape { arg, expected: Sizes::new(expected), got: Sizes::new(got) }
     }
 
     /// Panics with this error's message; in a `const`, that fails the build.

@@ -4,9 +4,10 @@ mod summand;
 
 pub use summand::Summand;
 
+use crate::argument::{Input, Output, Rank};
 use crate::backend::{Backend, Memory, Pass};
 use crate::error::{Arg, Error, PadKind};
-use crate::tensor::{self, In, Out};
+use crate::tensor;
 use crate::window::max;
 
 /// What fills the padding. The examples pad `a b c` by two on each side.
@@ -61,15 +62,11 @@ impl<T> PadMode<T> {
 /// empty.
 ///
 /// ```
-/// use stridewise::{Cpu, Pad, PadMode, PadPlan, View, ViewMut};
+/// use stridewise::{Cpu, Pad, PadMode, PadPlan};
 ///
 /// const PAD: PadPlan<char, 2> = Pad::new([1, 3], [[0, 0], [2, 1]], PadMode::Reflect).plan();
 /// let mut output = [' '; PAD.output_len()];
-/// PAD.forward(
-///     &mut Cpu::new(&mut []),
-///     View::new(&['a', 'b', 'c'], [1, 3]),
-///     ViewMut::new(&mut output, PAD.output_shape()),
-/// )?;
+/// PAD.forward(&mut Cpu::new(&mut []), &['a', 'b', 'c'], &mut output)?;
 /// assert_eq!(output, ['c', 'b', 'a', 'b', 'c', 'b']);
 /// # Ok::<(), stridewise::Error>(())
 /// ```
@@ -192,12 +189,12 @@ impl<T: Copy, const R: usize> PadPlan<T, R> {
     ///
     /// # Errors
     ///
-    /// A tensor does not have the plan's shape, or its buffer the length of that shape.
+    /// A tensor whose shape or length is not the plan's.
     pub fn forward<M: Memory>(
         &self,
         backend: &mut impl Backend<T, M>,
-        input: In<'_, M, T, R>,
-        output: Out<'_, M, T, R>,
+        input: impl Input<T, M> + Rank<R>,
+        mut output: impl Output<T, M> + Rank<R>,
     ) -> Result<(), Error> {
         let input = input.checked(Arg::Input, &self.input)?;
         let output = output.checked(Arg::Output, &self.output)?;
@@ -213,27 +210,23 @@ impl<T: Copy, const R: usize> PadPlan<T, R> {
     /// Integers wrap. The 16-bit floats are summed in `f32` and rounded once.
     ///
     /// ```
-    /// use stridewise::{Cpu, Pad, PadMode, View, ViewMut};
+    /// use stridewise::{Cpu, Pad, PadMode};
     ///
     /// let plan = Pad::from_output([6], [[2, 1]], PadMode::Edge).try_plan()?;
     /// let mut grad_input = [0; 3];
-    /// plan.grad_input(
-    ///     &mut Cpu::new(&mut []),
-    ///     View::new(&[1, 2, 3, 4, 5, 6], [6]),
-    ///     ViewMut::new(&mut grad_input, plan.input_shape()),
-    /// )?;
+    /// plan.grad_input(&mut Cpu::new(&mut []), &[1, 2, 3, 4, 5, 6], &mut grad_input)?;
     /// assert_eq!(grad_input, [1 + 2 + 3, 4, 5 + 6]);
     /// # Ok::<(), stridewise::Error>(())
     /// ```
     ///
     /// # Errors
     ///
-    /// A tensor does not have the plan's shape, or its buffer the length of that shape.
+    /// A tensor whose shape or length is not the plan's.
     pub fn grad_input<M: Memory>(
         &self,
         backend: &mut impl Backend<T, M>,
-        grad_output: In<'_, M, T, R>,
-        grad_input: Out<'_, M, T, R>,
+        grad_output: impl Input<T, M> + Rank<R>,
+        mut grad_input: impl Output<T, M> + Rank<R>,
     ) -> Result<(), Error>
     where
         T: Summand,

@@ -4,10 +4,10 @@ use core::marker::PhantomData;
 
 use super::PoolElement;
 use super::geometry::{Windows, plan_shapes, window_options};
+use crate::argument::{Input, Output, Rank};
 use crate::backend::{Backend, Memory};
 use crate::element::Float;
 use crate::error::{Arg, Error};
-use crate::tensor::{In, Out};
 use crate::window::Axis;
 
 /// Describes average pooling: each output is the mean of a window of the input.
@@ -23,13 +23,13 @@ use crate::window::Axis;
 /// - Integers average their raw values exactly, and round halves away from zero.
 ///
 /// ```
-/// use stridewise::{AvgPool, AvgPoolPlan, Cpu, Padding, View, ViewMut};
+/// use stridewise::{AvgPool, AvgPoolPlan, Cpu, Padding};
 ///
 /// const POOL: AvgPoolPlan<i8, 1> = AvgPool::new([4], [3]).padding(Padding::Same).plan();
 ///
 /// let mut output = [0; POOL.output_len()];
-/// let input = View::new(&[1, 2, -9, 4], [4]);
-/// POOL.forward(&mut Cpu::new(&mut []), input, ViewMut::new(&mut output, [4]))?;
+/// let input = &[1, 2, -9, 4];
+/// POOL.forward(&mut Cpu::new(&mut []), input, &mut output)?;
 /// assert_eq!(output, [2, -2, -1, -3]);
 /// # Ok::<(), stridewise::Error>(())
 /// ```
@@ -117,8 +117,8 @@ impl<T: PoolElement, const R: usize> AvgPoolPlan<T, R> {
     pub fn forward<M: Memory>(
         &self,
         backend: &mut impl Backend<T, M>,
-        input: In<'_, M, T, R>,
-        output: Out<'_, M, T, R>,
+        input: impl Input<T, M> + Rank<R>,
+        mut output: impl Output<T, M> + Rank<R>,
     ) -> Result<(), Error> {
         let input = input.checked(Arg::Input, &self.input_shape())?;
         let output = output.checked(Arg::Output, &self.output_shape())?;
@@ -131,11 +131,11 @@ impl<T: Float, const R: usize> AvgPoolPlan<T, R> {
     /// hold each element, and 0 where none does.
     ///
     /// ```
-    /// use stridewise::{AvgPool, Cpu, View, ViewMut};
+    /// use stridewise::{AvgPool, Cpu};
     ///
     /// let pool = AvgPool::new([3], [2]).try_plan::<f32>()?;
-    /// let (grad_output, mut grad_input) = (View::new(&[2.0, 6.0], [2]), [0.0; 3]);
-    /// pool.grad_input(&mut Cpu::new(&mut []), grad_output, ViewMut::new(&mut grad_input, [3]))?;
+    /// let (grad_output, mut grad_input) = (&[2.0, 6.0], [0.0; 3]);
+    /// pool.grad_input(&mut Cpu::new(&mut []), grad_output, &mut grad_input)?;
     /// assert_eq!(grad_input, [1.0, 4.0, 3.0]);
     /// # Ok::<(), stridewise::Error>(())
     /// ```
@@ -146,8 +146,8 @@ impl<T: Float, const R: usize> AvgPoolPlan<T, R> {
     pub fn grad_input<M: Memory>(
         &self,
         backend: &mut impl Backend<T, M>,
-        grad_output: In<'_, M, T, R>,
-        grad_input: Out<'_, M, T, R>,
+        grad_output: impl Input<T, M> + Rank<R>,
+        mut grad_input: impl Output<T, M> + Rank<R>,
     ) -> Result<(), Error> {
         let grad_output = grad_output.checked(Arg::GradOutput, &self.output_shape())?;
         let grad_input = grad_input.checked(Arg::GradInput, &self.input_shape())?;

@@ -4,10 +4,10 @@ use core::marker::PhantomData;
 
 use super::geometry::{Windows, plan_shapes, window_options};
 use super::{ArgmaxIndex, PoolElement};
+use crate::argument::{Input, Output, Rank};
 use crate::backend::{Backend, Memory};
 use crate::element::Float;
 use crate::error::{Arg, Error};
-use crate::tensor::{In, Out};
 use crate::window::Axis;
 
 /// Describes max pooling: each output is the largest element of a window of the input.
@@ -22,13 +22,13 @@ use crate::window::Axis;
 /// - Padding never wins.
 ///
 /// ```
-/// use stridewise::{Cpu, MaxPool, MaxPoolPlan, View, ViewMut};
+/// use stridewise::{Cpu, MaxPool, MaxPoolPlan};
 ///
 /// const POOL: MaxPoolPlan<f32, 2> = MaxPool::new([2, 4], [2, 2]).stride(&[2, 2]).plan();
 ///
-/// let input = View::new(&[1.0, 5.0, 2.0, 0.0, 3.0, 4.0, 8.0, 8.0], [2, 4]);
+/// let input = &[1.0, 5.0, 2.0, 0.0, 3.0, 4.0, 8.0, 8.0];
 /// let mut output = [0.0; POOL.output_len()];
-/// POOL.forward(&mut Cpu::new(&mut []), input, ViewMut::new(&mut output, [1, 2]))?;
+/// POOL.forward(&mut Cpu::new(&mut []), input, &mut output)?;
 /// assert_eq!(output, [5.0, 8.0]);
 /// # Ok::<(), stridewise::Error>(())
 /// ```
@@ -135,8 +135,8 @@ impl<T: PoolElement, const R: usize> MaxPoolPlan<T, R> {
     pub fn forward<M: Memory>(
         &self,
         backend: &mut impl Backend<T, M>,
-        input: In<'_, M, T, R>,
-        output: Out<'_, M, T, R>,
+        input: impl Input<T, M> + Rank<R>,
+        mut output: impl Output<T, M> + Rank<R>,
     ) -> Result<(), Error> {
         let input = input.checked(Arg::Input, &self.input_shape())?;
         let output = output.checked(Arg::Output, &self.output_shape())?;
@@ -146,20 +146,18 @@ impl<T: PoolElement, const R: usize> MaxPoolPlan<T, R> {
     /// Writes the winner of each window, and its flat index in the input.
     ///
     /// ```
-    /// use stridewise::{Cpu, MaxPool, View, ViewMut};
+    /// use stridewise::{Cpu, MaxPool};
     ///
     /// let (pool, cpu) = (MaxPool::new([4], [2]).try_plan::<f32>()?, &mut Cpu::new(&mut []));
     /// let (mut output, mut argmax) = ([0.0; 3], [0_u32; 3]);
-    /// let (values, indices) = (ViewMut::new(&mut output, [3]), ViewMut::new(&mut argmax, [3]));
-    /// pool.forward_argmax(cpu, View::new(&[1.0, 7.0, 7.0, 2.0], [4]), values, indices)?;
+    /// pool.forward_argmax(cpu, &[1.0, 7.0, 7.0, 2.0], &mut output, &mut argmax)?;
     /// assert_eq!((output, argmax), ([7.0; 3], [1, 1, 2]));
     ///
     /// // The saved indices stand in for the input in both gradients.
-    /// let (argmax, mut grad) = (View::new(&argmax, [3]), [0.0; 4]);
-    /// let grad_output = View::new(&[1.0, 2.0, 4.0], [3]);
-    /// pool.grad_input_argmax(cpu, argmax, grad_output, ViewMut::new(&mut grad, [4]))?;
+    /// let (grad_output, mut grad) = (&[1.0, 2.0, 4.0], [0.0; 4]);
+    /// pool.grad_input_argmax(cpu, &argmax, grad_output, &mut grad)?;
     /// assert_eq!(grad, [0.0, 3.0, 4.0, 0.0]);
-    /// pool.grad_grad_argmax(cpu, argmax, View::new(&grad, [4]), ViewMut::new(&mut output, [3]))?;
+    /// pool.grad_grad_argmax(cpu, &argmax, &grad, &mut output)?;
     /// assert_eq!(output, [3.0, 3.0, 4.0]);
     /// # Ok::<(), stridewise::Error>(())
     /// ```
@@ -170,9 +168,9 @@ impl<T: PoolElement, const R: usize> MaxPoolPlan<T, R> {
     pub fn forward_argmax<I: ArgmaxIndex, M: Memory>(
         &self,
         backend: &mut impl Backend<T, M>,
-        input: In<'_, M, T, R>,
-        output: Out<'_, M, T, R>,
-        argmax: Out<'_, M, I, R>,
+        input: impl Input<T, M> + Rank<R>,
+        mut output: impl Output<T, M> + Rank<R>,
+        mut argmax: impl Output<I, M> + Rank<R>,
     ) -> Result<(), Error> {
         self.check_index::<I>()?;
         let input = input.checked(Arg::Input, &self.input_shape())?;
@@ -189,16 +187,16 @@ impl<T: Float, const R: usize> MaxPoolPlan<T, R> {
     /// The winners are found again from `orig_input`. The values of `orig_output` are not used.
     ///
     /// ```
-    /// use stridewise::{Cpu, MaxPool, View, ViewMut};
+    /// use stridewise::{Cpu, MaxPool};
     ///
     /// let (pool, cpu) = (MaxPool::new([4], [2]).try_plan::<f32>()?, &mut Cpu::new(&mut []));
-    /// let (input, output) = (View::new(&[1.0, 7.0, 7.0, 2.0], [4]), View::new(&[7.0; 3], [3]));
-    /// let (grad_output, mut grad) = (View::new(&[1.0, 2.0, 4.0], [3]), [0.0; 4]);
-    /// pool.grad_input(cpu, input, output, grad_output, ViewMut::new(&mut grad, [4]))?;
+    /// let (input, output) = (&[1.0, 7.0, 7.0, 2.0], &[7.0; 3]);
+    /// let (grad_output, mut grad) = (&[1.0, 2.0, 4.0], [0.0; 4]);
+    /// pool.grad_input(cpu, input, output, grad_output, &mut grad)?;
     /// assert_eq!(grad, [0.0, 3.0, 4.0, 0.0]);
     ///
     /// let mut second = [0.0; 3];
-    /// pool.grad_grad(cpu, input, output, View::new(&grad, [4]), ViewMut::new(&mut second, [3]))?;
+    /// pool.grad_grad(cpu, input, output, &grad, &mut second)?;
     /// assert_eq!(second, [3.0, 3.0, 4.0]);
     /// # Ok::<(), stridewise::Error>(())
     /// ```
@@ -209,10 +207,10 @@ impl<T: Float, const R: usize> MaxPoolPlan<T, R> {
     pub fn grad_input<M: Memory>(
         &self,
         backend: &mut impl Backend<T, M>,
-        orig_input: In<'_, M, T, R>,
-        orig_output: In<'_, M, T, R>,
-        grad_output: In<'_, M, T, R>,
-        grad_input: Out<'_, M, T, R>,
+        orig_input: impl Input<T, M> + Rank<R>,
+        orig_output: impl Input<T, M> + Rank<R>,
+        grad_output: impl Input<T, M> + Rank<R>,
+        mut grad_input: impl Output<T, M> + Rank<R>,
     ) -> Result<(), Error> {
         let input = orig_input.checked(Arg::OrigInput, &self.input_shape())?;
         orig_output.checked(Arg::OrigOutput, &self.output_shape())?;
@@ -232,9 +230,9 @@ impl<T: Float, const R: usize> MaxPoolPlan<T, R> {
     pub fn grad_input_argmax<I: ArgmaxIndex, M: Memory>(
         &self,
         backend: &mut impl Backend<T, M>,
-        argmax: In<'_, M, I, R>,
-        grad_output: In<'_, M, T, R>,
-        grad_input: Out<'_, M, T, R>,
+        argmax: impl Input<I, M> + Rank<R>,
+        grad_output: impl Input<T, M> + Rank<R>,
+        mut grad_input: impl Output<T, M> + Rank<R>,
     ) -> Result<(), Error> {
         self.check_index::<I>()?;
         let argmax = argmax.checked(Arg::Argmax, &self.output_shape())?;
@@ -252,10 +250,10 @@ impl<T: Float, const R: usize> MaxPoolPlan<T, R> {
     pub fn grad_grad<M: Memory>(
         &self,
         backend: &mut impl Backend<T, M>,
-        orig_input: In<'_, M, T, R>,
-        orig_output: In<'_, M, T, R>,
-        grad_grad_input: In<'_, M, T, R>,
-        grad_grad_output: Out<'_, M, T, R>,
+        orig_input: impl Input<T, M> + Rank<R>,
+        orig_output: impl Input<T, M> + Rank<R>,
+        grad_grad_input: impl Input<T, M> + Rank<R>,
+        mut grad_grad_output: impl Output<T, M> + Rank<R>,
     ) -> Result<(), Error> {
         let input = orig_input.checked(Arg::OrigInput, &self.input_shape())?;
         orig_output.checked(Arg::OrigOutput, &self.output_shape())?;
@@ -274,9 +272,9 @@ impl<T: Float, const R: usize> MaxPoolPlan<T, R> {
     pub fn grad_grad_argmax<I: ArgmaxIndex, M: Memory>(
         &self,
         backend: &mut impl Backend<T, M>,
-        argmax: In<'_, M, I, R>,
-        grad_grad_input: In<'_, M, T, R>,
-        grad_grad_output: Out<'_, M, T, R>,
+        argmax: impl Input<I, M> + Rank<R>,
+        grad_grad_input: impl Input<T, M> + Rank<R>,
+        mut grad_grad_output: impl Output<T, M> + Rank<R>,
     ) -> Result<(), Error> {
         self.check_index::<I>()?;
         let argmax = argmax.checked(Arg::Argmax, &self.output_shape())?;

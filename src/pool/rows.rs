@@ -3,10 +3,11 @@
 use core::ops::Range;
 
 use super::{AvgPoolPlan, MaxPoolPlan, PoolElement};
+use crate::argument::{Input, Output, Rank};
 use crate::backend::{Backend, Memory};
 use crate::error::{Arg, Error};
 use crate::stream::{Block, Layer};
-use crate::tensor::{self, In, Out};
+use crate::tensor;
 use crate::window::Axis;
 
 macro_rules! rows {
@@ -38,13 +39,13 @@ macro_rules! rows {
             /// gives them. Both tensors are *strips*: dense, and with only the rows in use.
             ///
             /// ```
-            #[doc = concat!("use stridewise::{", stringify!($builder), ", Cpu, View, ViewMut};")]
+            #[doc = concat!("use stridewise::{", stringify!($builder), ", Cpu};")]
             ///
             #[doc = concat!("let pool = ", stringify!($builder), "::new([100, 2], [2, 2]).stride(&[2, 2]).try_plan::<i8>()?;")]
             /// assert_eq!(pool.input_rows(7..8), 14..16);
             ///
-            /// let (input, mut output) = (View::new(&[1, 9, 4, 2], pool.input_strip_shape(7..8)), [0]);
-            /// pool.forward_rows(&mut Cpu::new(&mut []), 7..8, input, ViewMut::new(&mut output, [1, 1]))?;
+            /// let (input, mut output) = (&[1, 9, 4, 2], [0]);
+            /// pool.forward_rows(&mut Cpu::new(&mut []), 7..8, input, &mut output)?;
             #[doc = concat!("assert_eq!(output, [", $example, "]);")]
             /// # Ok::<(), stridewise::Error>(())
             /// ```
@@ -57,8 +58,8 @@ macro_rules! rows {
                 &self,
                 backend: &mut impl Backend<T, M>,
                 rows: Range<usize>,
-                input: In<'_, M, T, R>,
-                output: Out<'_, M, T, R>,
+                input: impl Input<T, M> + Rank<R>,
+                output: impl Output<T, M> + Rank<R>,
             ) -> Result<(), Error> {
                 if R == 0 {
                     return Err(Error::Unsupported { arg: Arg::Rows });

@@ -8,6 +8,9 @@ mod pool;
 /// The back end to test against: it follows each operation's definition one element at a time.
 ///
 /// It sums floats in `f64`, needs no scratch and never allocates. It is slow.
+///
+/// Packing is among the things that it checks, so it takes only plain weights. To test a
+/// [`Packed`](crate::Packed) layer, give the weights that it was packed from to its plan.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reference;
 

@@ -83,7 +83,7 @@ fn a_convolution_runs_on_arrays() -> Result<(), Error> {
     let plan = Conv::new([2, 3, 4], layout, [1, 1, 4], layout).try_plan::<f32>()?;
     let mut output = Array3::zeros(plan.output_shape());
     let weights = Weights::new(filter.view().try_into()?, None);
-    plan.forward(&mut Reference, input.view().try_into()?, weights, output.view_mut().try_into()?)?;
+    plan.forward(&mut Reference, input.view(), weights, output.view_mut())?;
     assert_eq!(output, input.sum_axis(Axis(2)).insert_axis(Axis(2)));
     Ok(())
 }

@@ -243,7 +243,7 @@ fn scratch_and_packed_weights_a_byte_short() {
     refuses_call(needed - 1, &message, |cpu, bytes: &mut [u8]| {
         plan.pack(cpu, weights, bytes).map(drop)
     });
-    let message = "this operation, element type or back end takes no packed weights";
+    let message = "Reference takes no packed weights: give the plain ones to the plan";
     refuses_call(72, message, |_, y| layer.forward(&mut Reference, x, ViewMut::new(y, output)));
 }
 

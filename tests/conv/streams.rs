@@ -152,7 +152,7 @@ fn a_refused_push_changes_nothing() {
             );
             assert_refused(
                 tried.push(&mut Reference, &other, room),
-                "this operation, element type or back end takes no packed weights",
+                "Reference takes no packed weights: give the plain ones to the plan",
             );
             assert_eq!(*room, [7.0; 9]);
 

@@ -6,7 +6,7 @@
 use firmware::println;
 use stridewise::{
     Affine, Aligned, Conv, ConvPlan, Cpu, Error, Layout, MaxPool, MaxPoolPlan, Packed, Padding,
-    Quant, Stream, View, Weights,
+    Quant, Stream,
 };
 
 const SAMPLES: usize = 400_000;
@@ -26,7 +26,7 @@ const PLAN: ConvPlan<i16, 3> = Conv::new([1, 128, 1], NWC, [1, TAPS.len(), 1], N
     .padding(Padding::Causal)
     .plan();
 static LOW_PASS: Packed<i16, 3, Aligned<{ PLAN.packed_len() }>> =
-    PLAN.pack_const(Weights::new(View::new(&TAPS, PLAN.filter_shape()), None).quant(Quant {
+    PLAN.pack_const(PLAN.weights(&TAPS, None).quant(Quant {
         input: UNIT,
         filter_scales: &[1.0 / 64.0],
         output: UNIT,

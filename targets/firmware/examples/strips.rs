@@ -7,10 +7,7 @@ use core::ops::Range;
 
 use firmware::memory::Arena;
 use firmware::println;
-use stridewise::{
-    Affine, Aligned, Conv, ConvPlan, Cpu, Error, Layout, Packed, Padding, Quant, View, ViewMut,
-    Weights,
-};
+use stridewise::{Affine, Aligned, Conv, ConvPlan, Cpu, Error, Layout, Packed, Padding, Quant};
 
 /// A packed layer, whatever the size of its weights.
 trait Layer {
@@ -25,13 +22,10 @@ impl<const N: usize> Layer for Packed<i8, 4, Aligned<N>> {
     }
 
     fn whole(&self, cpu: &mut Cpu, input: &[i8], output: &mut [i8]) -> Result<(), Error> {
-        let input = View::new(input, self.plan().input_shape());
-        self.forward(cpu, input, ViewMut::new(output, self.plan().output_shape()))
+        self.forward(cpu, input, output)
     }
 
     fn row(&self, cpu: &mut Cpu, row: usize, input: &[i8], output: &mut [i8]) -> Result<(), Error> {
-        let input = View::new(input, self.plan().input_strip_shape(row..row + 1));
-        let output = ViewMut::new(output, self.plan().output_strip_shape(row..row + 1));
         self.forward_rows(cpu, row..row + 1, input, output)
     }
 }
@@ -50,7 +44,7 @@ macro_rules! layer {
         const SCALE: f32 = 0.018 / (PLAN.filter_len() / PLAN.bias_len()).isqrt() as f32;
         const VALUES: Affine = Affine::new(1.0, -100);
         static LAYER: Packed<i8, 4, Aligned<{ PLAN.packed_len() }>> = PLAN.pack_const(
-            Weights::new(View::new(&FILTER, PLAN.filter_shape()), None)
+            PLAN.weights(&FILTER, None)
                 .quant(Quant { input: VALUES, filter_scales: &[SCALE], output: VALUES })
                 .clamp(-100, 127),
         );

@@ -32,7 +32,7 @@ pub fn report(run: fn() -> bool) -> ! {
 #[macro_export]
 macro_rules! const_layer {
     ($plan:ident) => {{
-        use stridewise::{Affine, Aligned, Packed, Quant, View, Weights};
+        use stridewise::{Affine, Aligned, Packed, Quant};
         const FILTER: [i8; $plan.filter_len()] = $crate::sized::ramp();
         const QUANT: Quant = Quant {
             input: Affine::new(0.05, -11),
@@ -40,12 +40,7 @@ macro_rules! const_layer {
             output: Affine::new(0.05, -20),
         };
         static LAYER: Packed<i8, 4, Aligned<{ $plan.packed_len() }>> = $plan.pack_const(
-            Weights::new(
-                View::new(&FILTER, $plan.filter_shape()),
-                Some(View::new(&[100; $plan.bias_len()], $plan.bias_shape())),
-            )
-            .quant(QUANT)
-            .clamp(-20, 127),
+            $plan.weights(&FILTER, Some(&[100; $plan.bias_len()])).quant(QUANT).clamp(-20, 127),
         );
         &LAYER
     }};

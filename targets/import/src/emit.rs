@@ -195,17 +195,15 @@ fn in_strips(step: &Step, strips: &Strips, arena: &Arena) -> (String, String) {
     let mut calls = Vec::new();
     for (index, [input_rows, rows]) in strips.rows.iter().enumerate() {
         let tensors = [("INPUT", &step.inputs[0].1, input_rows), ("OUTPUT", &step.output, rows)];
-        let [from, to] = tensors.map(|(role, value, rows)| {
+        for (role, value, rows) in tensors {
             let start = arena.offset(value).unwrap_or(0) + rows.start * value.row_len();
             let mut strip = value.clone();
             strip.shape[1] = rows.len();
             slots += &slot_at(&format!("{role}_{index}"), &strip, start);
-            strip.shape
-        });
+        }
         calls.push(format!(
             "\
 let (input, output, scratch) = with_scratch(arena, INPUT_{index}, OUTPUT_{index}, SCRATCH)?;
-let (input, output) = (View::new(input, {from:?}), ViewMut::new(output, {to:?}));
 PACKED.forward_rows(&mut Cpu::new(scratch), {rows:?}, input, output)?;"
         ));
     }

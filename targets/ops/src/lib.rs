@@ -33,7 +33,7 @@ pub use softmax::{softmax, softmax_i8, softmax_i16};
 pub mod prelude {
     pub use stridewise::{
         Affine, Algorithm, Aligned, AvgPool, AvgPoolPlan, Conv, ConvPlan, Cpu, Layout, MaxPool,
-        MaxPoolPlan, Packed, Pad, PadMode, PadPlan, Padding, Quant, View, ViewMut, Weights,
+        MaxPoolPlan, Packed, Pad, PadMode, PadPlan, Padding, Quant, Weights,
     };
 
     pub use crate::*;

@@ -5,8 +5,7 @@ use core::mem::MaybeUninit;
 use core::slice;
 
 use stridewise::{
-    AvgPool, AvgPoolPlan, Conv, ConvPlan, Cpu, Layout, Packed, Padding, Requant, View, ViewMut,
-    Weights,
+    AvgPool, AvgPoolPlan, Conv, ConvPlan, Cpu, Layout, Packed, Padding, Requant, Weights,
 };
 
 const BUFFER_LEN: usize = 16384;
@@ -60,13 +59,10 @@ macro_rules! steps {
     )*};
 }
 
-/// The start of the input and of the output, in the shapes of `$plan`.
-macro_rules! views {
+/// The start of the input and of the output, as long as those of `$plan`.
+macro_rules! tensors {
     ($plan:expr, $buffers:ident) => {
-        (
-            View::new($buffers.input.get(..$plan.input_len())?, $plan.input_shape()),
-            ViewMut::new($buffers.output.get_mut(..$plan.output_len())?, $plan.output_shape()),
-        )
+        ($buffers.input.get(..$plan.input_len())?, $buffers.output.get_mut(..$plan.output_len())?)
     };
 }
 
@@ -79,8 +75,7 @@ steps! {
         let plan = kept.plan.write(conv.try_plan().ok()?);
         let per_channel = |values| slice::from_raw_parts(values, plan.bias_len());
         let filter = slice::from_raw_parts(layer.filter, plan.filter_len());
-        let bias = View::new(per_channel(layer.bias), plan.bias_shape());
-        let weights = Weights::new(View::new(filter, plan.filter_shape()), Some(bias));
+        let weights = plan.weights(filter, Some(per_channel(layer.bias)));
         Some(kept.weights.write(weights.clamp(OUTPUT_ZERO_POINT, 127).requant(Requant {
             input_zero_point: INPUT_ZERO_POINT.into(),
             multipliers: per_channel(layer.multipliers),
@@ -91,7 +86,7 @@ steps! {
 
     fn conv_forward(_, buffers, kept) {
         let (plan, weights) = (kept.plan.assume_init_ref(), kept.weights.assume_init());
-        let (input, output) = views!(plan, buffers);
+        let (input, output) = tensors!(plan, buffers);
         plan.forward(&mut Cpu::new(&mut buffers.scratch), input, weights, output).ok()
     }
 
@@ -103,7 +98,7 @@ steps! {
 
     fn conv_packed_forward(_, buffers, kept) {
         let packed = kept.packed.assume_init_ref();
-        let (input, output) = views!(packed.plan(), buffers);
+        let (input, output) = tensors!(packed.plan(), buffers);
         packed.forward(&mut Cpu::new(&mut buffers.scratch), input, output).ok()
     }
 
@@ -113,7 +108,7 @@ steps! {
 
     fn pool_forward(_, buffers, kept) {
         let pool = kept.pool.assume_init_ref();
-        let (input, output) = views!(pool, buffers);
+        let (input, output) = tensors!(pool, buffers);
         pool.forward(&mut Cpu::new(&mut buffers.scratch), input, output).ok()
     }
 }

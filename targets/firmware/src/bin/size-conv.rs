@@ -5,7 +5,7 @@
 use core::hint::black_box;
 
 use firmware::{const_layer, singleton};
-use stridewise::{Conv, ConvPlan, Cpu, Error, Layout, Padding, View, ViewMut};
+use stridewise::{Conv, ConvPlan, Cpu, Error, Layout, Padding};
 
 const PLAN: ConvPlan<i8, 4> = Conv::new([1, 25, 5, 64], Layout::NHWC, [64, 1, 1, 64], Layout::OHWI)
     .padding(Padding::Same)
@@ -14,11 +14,11 @@ const PLAN: ConvPlan<i8, 4> = Conv::new([1, 25, 5, 64], Layout::NHWC, [64, 1, 1,
 firmware::sized_main!(run);
 
 fn run() -> Result<(), Error> {
-    let input = black_box(singleton!([i8; PLAN.input_len()] = [0; _]));
+    let input: &[i8] = black_box(singleton!([i8; PLAN.input_len()] = [0; _]));
     let output = black_box(singleton!([i8; PLAN.output_len()] = [0; _]));
     const_layer!(PLAN).forward(
         &mut Cpu::new(singleton!([u8; PLAN.packed_scratch_len()] = [0; _])),
-        View::new(input, PLAN.input_shape()),
-        ViewMut::new(output, PLAN.output_shape()),
+        input,
+        output,
     )
 }

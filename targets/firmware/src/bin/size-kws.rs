@@ -5,9 +5,7 @@
 use core::hint::black_box;
 
 use firmware::{const_layer, singleton};
-use stridewise::{
-    AvgPool, AvgPoolPlan, Conv, ConvPlan, Cpu, Error, Layout, Padding, View, ViewMut,
-};
+use stridewise::{AvgPool, AvgPoolPlan, Conv, ConvPlan, Cpu, Error, Layout, Padding};
 
 const FEATURES: [usize; 4] = [1, 25, 5, 64];
 
@@ -42,9 +40,7 @@ fn run() -> Result<(), Error> {
     let [a, b] = black_box(singleton!([[i8; FIRST.output_len()]; 2] = [[0; _]; _]));
     macro_rules! forward {
         ($layer:expr, $plan:ident, $from:ident => $to:ident) => {
-            let input = View::new(&$from[..$plan.input_len()], $plan.input_shape());
-            let output = ViewMut::new(&mut $to[..$plan.output_len()], $plan.output_shape());
-            $layer.forward(cpu, input, output)?;
+            $layer.forward(cpu, &$from[..$plan.input_len()], &mut $to[..$plan.output_len()])?;
         };
     }
     macro_rules! block {

@@ -5,7 +5,7 @@
 use core::hint::black_box;
 
 use firmware::singleton;
-use stridewise::{Cpu, Error, Pad, PadMode, PadPlan, View, ViewMut};
+use stridewise::{Cpu, Error, Pad, PadMode, PadPlan};
 
 const PLAN: PadPlan<i8, 4> =
     Pad::new([1, 32, 32, 16], [[0, 0], [1, 1], [1, 1], [0, 0]], PadMode::Constant(0)).plan();
@@ -13,11 +13,7 @@ const PLAN: PadPlan<i8, 4> =
 firmware::sized_main!(run);
 
 fn run() -> Result<(), Error> {
-    let input = black_box(singleton!([i8; PLAN.input_len()] = [0; _]));
+    let input: &[i8] = black_box(singleton!([i8; PLAN.input_len()] = [0; _]));
     let output = black_box(singleton!([i8; PLAN.output_len()] = [0; _]));
-    PLAN.forward(
-        &mut Cpu::new(&mut []),
-        View::new(input, PLAN.input_shape()),
-        ViewMut::new(output, PLAN.output_shape()),
-    )
+    PLAN.forward(&mut Cpu::new(&mut []), input, output)
 }

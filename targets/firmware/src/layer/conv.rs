@@ -33,7 +33,7 @@ pub fn forward<'a, T: ConvElement, const R: usize>(
     let pass = Pass::new("forward", "output", plan.output_shape(), plan.packed_scratch_len());
     layer.check(
         Pass { packed_len: plan.packed_len(), ..pass },
-        |cpu, output| packed.forward(cpu, input, output),
+        |cpu, output| packed.forward(cpu, input.into_buffer(), output.into_buffer()),
         &mut |reference, output| plan.forward(reference, input, weights, output),
     )?;
     if layer.passes == Passes::All || layer.passes == Passes::Training && quant.is_none() {

@@ -160,14 +160,13 @@ pub fn convert(node: &mut Node) -> Result<Value> {
         input.buffer().is_some(),
         "weights that are converted at run time are not supported: convert to integers or to f32"
     );
-    let (from, to, len) = (input.affine_code(), affine_code(affine), input.len());
+    let (from, to) = (input.affine_code(), affine_code(affine));
     let through_affine = |stem, affine| {
-        let tensors = format!("View::new(input, [{len}]), ViewMut::new(output, [{len}])");
         (
             stem,
             Code::new(
                 format!("const AFFINE: Affine = {affine};"),
-                format!("AFFINE.{stem}({tensors})?;"),
+                format!("AFFINE.{stem}(input, output)?;"),
             ),
         )
     };

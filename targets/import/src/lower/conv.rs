@@ -93,14 +93,7 @@ pub fn plan_code(plan: &str, builder: &str, calls: &[Option<String>]) -> String 
 
 /// The statement that calls `layer`, which takes the tensors of `PLAN`.
 pub fn forward_code(layer: &str, scratch: &str) -> String {
-    format!(
-        "\
-{layer}.forward(
-    &mut Cpu::new({scratch}),
-    View::new(input, PLAN.input_shape()),
-    ViewMut::new(output, PLAN.output_shape()),
-)?;"
-    )
+    format!("{layer}.forward(&mut Cpu::new({scratch}), input, output)?;")
 }
 
 pub fn dense(node: &mut Node) -> Result<Lowered> {
@@ -308,8 +301,7 @@ impl Convolution {
     }
 
     fn pack_code(&self, output: &Value) -> String {
-        let bias =
-            self.bias.as_ref().map_or("None", |_| "Some(View::new(BIAS, PLAN.bias_shape()))");
+        let bias = self.bias.as_ref().map_or("None", |_| "Some(BIAS)");
         let mut calls = String::new();
         let mut quant = String::new();
         if let [first, others @ ..] = &self.scales[..] {
@@ -332,10 +324,7 @@ const QUANT: Quant = Quant {{
         }
         format!(
             "\
-{quant}const WEIGHTS: Weights<{kind}, 4> = Weights::new(
-    View::new(FILTER, PLAN.filter_shape()),
-    {bias},
-){calls};
+{quant}const WEIGHTS: Weights<{kind}, 4> = PLAN.weights(FILTER, {bias}){calls};
 
 #[allow(long_running_const_eval)]
 static PACKED: Packed<{kind}, 4, Aligned<{{ PLAN.packed_len() }}>> = PLAN.pack_const(WEIGHTS);",

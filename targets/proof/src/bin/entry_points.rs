@@ -75,6 +75,12 @@ extern "C" fn _start() {
     link!(pad_gradient::<f32, [0, 1, 5]>);
 }
 
+/// Makers of an input and an output. The checks of a plain buffer are some of those of a view.
+fn tensors<'a, T: 'a, const R: usize>()
+-> (impl Fn() -> View<'a, T, R>, impl Fn() -> ViewMut<'a, T, R>) {
+    (any, any)
+}
+
 fn back_ends() {
     keep!(Cpu::new(any()), any::<Cpu>().limit_isa(any()).isa(), Isa::available().last());
     keep!(any::<Isa>().fmt(any()));
@@ -94,6 +100,7 @@ fn errors() {
 }
 
 fn conv<T: ConvElement, const R: usize>() {
+    let (x, y) = tensors::<T, R>();
     keep!(Layout::<R>::parse(any()), Layout::<R>::from_axes(any(), any(), any()));
     let layout: Layout<R> = any();
     keep!(layout.batch(), layout.feature(), layout.spatial(any()));
@@ -109,27 +116,29 @@ fn conv<T: ConvElement, const R: usize>() {
     strips!(plan);
     keep!(plan.filter_len(), plan.bias_len(), plan.packed_len(), plan.packed_scratch_len());
     keep!(Weights::<T, R>::new(any(), any()).clamp(any(), any()).quant(any()).requant(any()));
+    keep!(plan.weights(any(), any()), x().shape(), x().into_buffer());
     let layer: &Packed<T, R, &mut [u8]> = any();
     on_each! { backend =>
-        plan.forward::<Host>(backend, any(), any(), any()),
+        plan.forward(backend, x(), any(), y()),
         plan.pack::<Host, &mut [u8]>(backend, any(), any()),
-        layer.forward(backend, any(), any()),
-        plan.forward_rows::<Host>(backend, any(), any(), any(), any()),
-        layer.forward_rows(backend, any(), any(), any()),
+        layer.forward(backend, x(), y()),
+        plan.forward_rows(backend, any(), x(), any(), y()),
+        layer.forward_rows(backend, any(), x(), y()),
     }
     keep!(layer.with_plan(any()));
     stream(layer);
 }
 
 fn conv_gradients<T: Float, const R: usize>() {
+    let (x, y) = tensors::<T, R>();
     let geometry: &ConvGeometry<R> = any();
     keep!(geometry.group_axes(), geometry.axes(), geometry.reversed(), geometry.output_reversed());
     keep!(geometry.grad_input(), geometry.grad_filter(), geometry.plan::<T>(any()));
     let plan: &ConvPlan<T, R> = any();
     on_each! { backend =>
-        plan.grad_input::<Host>(backend, any(), any(), any()),
-        plan.grad_filter::<Host>(backend, any(), any(), any()),
-        plan.grad_bias::<Host>(backend, any(), any()),
+        plan.grad_input(backend, x(), x(), y()),
+        plan.grad_filter(backend, x(), x(), y()),
+        plan.grad_bias(backend, x(), any::<ViewMut<T, 1>>()),
     }
 }
 
@@ -138,6 +147,7 @@ fn quantize_weights<T: ConvElement<Filter = i8> + Quantized, const R: usize>() {
 }
 
 fn pools<T: PoolElement, const R: usize>() {
+    let (x, y) = tensors::<T, R>();
     let max = MaxPool::<R>::new(any(), any()).stride(any()).dilation(any()).padding(any());
     keep!(max.ceil(any()).row_axis(any()).argmax_from_axis(any()).try_plan::<T>());
     let avg = AvgPool::<R>::new(any(), any()).stride(any()).dilation(any()).padding(any());
@@ -149,12 +159,12 @@ fn pools<T: PoolElement, const R: usize>() {
     strips!(max);
     strips!(avg);
     on_each! { backend =>
-        max.forward::<Host>(backend, any(), any()),
-        max.forward_argmax::<u32, Host>(backend, any(), any(), any()),
-        max.forward_argmax::<i64, Host>(backend, any(), any(), any()),
-        avg.forward::<Host>(backend, any(), any()),
-        max.forward_rows::<Host>(backend, any(), any(), any()),
-        avg.forward_rows::<Host>(backend, any(), any(), any()),
+        max.forward(backend, x(), y()),
+        max.forward_argmax(backend, x(), y(), any::<ViewMut<u32, R>>()),
+        max.forward_argmax(backend, x(), y(), any::<ViewMut<i64, R>>()),
+        avg.forward(backend, x(), y()),
+        max.forward_rows(backend, any(), x(), y()),
+        avg.forward_rows(backend, any(), x(), y()),
     }
     stream(max);
     stream(avg);
@@ -168,39 +178,45 @@ fn stream<L: Streamable>(layer: L) {
 }
 
 fn pool_gradients<T: Float, const R: usize>() {
+    let (x, y) = tensors::<T, R>();
     let (max, avg): (&MaxPoolPlan<T, R>, &AvgPoolPlan<T, R>) = any();
     on_each! { backend =>
-        max.grad_input::<Host>(backend, any(), any(), any(), any()),
-        max.grad_input_argmax::<u32, Host>(backend, any(), any(), any()),
-        max.grad_input_argmax::<i64, Host>(backend, any(), any(), any()),
-        max.grad_grad::<Host>(backend, any(), any(), any(), any()),
-        max.grad_grad_argmax::<u32, Host>(backend, any(), any(), any()),
-        max.grad_grad_argmax::<i64, Host>(backend, any(), any(), any()),
-        avg.grad_input::<Host>(backend, any(), any()),
+        max.grad_input(backend, x(), x(), x(), y()),
+        max.grad_input_argmax(backend, any::<View<u32, R>>(), x(), y()),
+        max.grad_input_argmax(backend, any::<View<i64, R>>(), x(), y()),
+        max.grad_grad(backend, x(), x(), x(), y()),
+        max.grad_grad_argmax(backend, any::<View<u32, R>>(), x(), y()),
+        max.grad_grad_argmax(backend, any::<View<i64, R>>(), x(), y()),
+        avg.grad_input(backend, x(), y()),
     }
 }
 
 fn pad<T: Copy, const R: usize>() {
+    let (x, y) = tensors::<T, R>();
     keep!(Pad::<T, R>::new(any(), any(), any()).try_plan());
     keep!(Pad::<T, R>::from_output(any(), any(), any()).try_plan());
     let plan: &PadPlan<T, R> = any();
     shapes!(plan);
-    on_each!(backend => plan.forward::<Host>(backend, any(), any()));
+    on_each!(backend => plan.forward(backend, x(), y()));
 }
 
 fn pad_gradient<T: Summand, const R: usize>() {
-    on_each!(backend => any::<&PadPlan<T, R>>().grad_input::<Host>(backend, any(), any()));
+    let (x, y) = tensors::<T, R>();
+    on_each!(backend => any::<&PadPlan<T, R>>().grad_input(backend, x(), y()));
 }
 
 fn elementwise<T: Float>() {
+    let (x, y) = tensors::<T, 4>();
     on_each! { backend =>
-        clamp_grad::<T, Host, 4>(backend, any(), any(), any(), any()),
-        axpby::<T, Host, 4>(backend, any(), any(), any(), any()),
+        clamp_grad::<T, Host>(backend, x(), any(), any(), y()),
+        axpby::<T, Host>(backend, any(), x(), any(), y()),
+        axpby::<T, Host>(backend, any(), any::<&[T]>(), any(), any::<&mut [T]>()),
     }
 }
 
 fn quantize<T: Quantized>() {
     let affine: Affine = any();
     keep!(Affine::from_range::<T>(any(), any()), affine.integer::<T>(any()));
-    keep!(affine.quantize::<T, 4>(any(), any()), affine.dequantize::<T, 4>(any(), any()));
+    let ((reals, reals_mut), (integers, integers_mut)) = (tensors::<f32, 4>(), tensors::<T, 4>());
+    keep!(affine.quantize(reals(), integers_mut()), affine.dequantize(integers(), reals_mut()));
 }
