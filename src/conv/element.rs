@@ -32,6 +32,12 @@ pub trait ConvElement: Element + Compute<Self::Filter, Self::Bias> {
     fn exact_bias(bias: Self::Bias) -> i64 {
         bias.to_f64() as i64
     }
+
+    /// An integer input and weight, without the floats that a microcontroller would have to emulate.
+    #[doc(hidden)]
+    fn exact_factors(input: Self, weight: Self::Filter) -> [i64; 2] {
+        [input.to_f64() as i64, weight.to_f64() as i64]
+    }
 }
 
 impl<T: Float> ConvElement for T {
@@ -56,6 +62,11 @@ macro_rules! quantized {
 
             fn exact_bias(bias: $bias) -> i64 {
                 bias.into()
+            }
+
+            #[inline]
+            fn exact_factors(input: Self, weight: i8) -> [i64; 2] {
+                [input.into(), weight.into()]
             }
         }
     )*};

@@ -139,23 +139,31 @@ impl<T> Kernels<T, Host> for Reference {
         let (conv, ends, filter) = (plan.geometry(), weights.ends(), weights.filter.data);
         T::check_sums(weights, conv)?;
         let mut window = sizes(conv, &conv.filter);
-        window[0] = 1;
+        let features = window[R - 1];
+        (window[0], window[R - 1]) = (1, features.min(1));
         let steps = Steps::of_all(conv);
         fill(conv, (&conv.output, conv.mirrored), output, |group, place| {
             let channel = group * conv.channels_per_group() + place[R - 1];
             let bias = weights.bias.and_then(|bias| bias.data.get(channel).copied());
-            let products = coordinates(window)
-                .filter_map(|tap| term(conv, &steps, group, place, tap))
-                .map(|term| {
-                    (read(input, term.input) - f64::from(ends.input_zero_point))
-                        * read(filter, term.filter)
-                });
+            let taps = coordinates(window).filter_map(|tap| term(conv, &steps, group, place, tap));
+            let [input_step, filter_step] = [steps[0].roles[R - 1], steps[1].roles[R - 1]];
+            let factors = taps.flat_map(|first| {
+                (0..features).filter_map(move |feature| {
+                    let weight = filter.get(first.filter + feature * filter_step)?;
+                    Some((*input.get(first.input + feature * input_step)?, *weight))
+                })
+            });
             let value = match T::QUANTIZED_BITS {
                 None => {
+                    let products = factors.map(|(input, weight)| input.to_f64() * weight.to_f64());
                     products.fold(bias.map_or(0.0, Element::to_f64), |sum, product| sum + product)
                 }
                 Some(bits) => {
-                    let sum = products.map(|product| product as i64).sum::<i64>();
+                    let products = factors.map(|(input, weight)| {
+                        let [input, weight] = T::exact_factors(input, weight);
+                        (input - i64::from(ends.input_zero_point)) * weight
+                    });
+                    let sum = products.sum::<i64>();
                     let sum = sum + bias.map_or(0, T::exact_bias);
                     let scaled = rescale(sum, bits, weights.scaling.fixed_point(channel));
                     (scaled + i128::from(ends.output_zero_point)) as f64
