@@ -3,27 +3,29 @@
 use core::num::Wrapping;
 use core::ops::{Add, Mul, Sub};
 
-use bytemuck::{Pod, must_cast};
+use bytemuck::Pod;
 
 use super::{Simd, Stretch};
 
 /// Four bytes of a row: a float, a sum, or a pair of 16-bit integers.
 pub type Word = u32;
 
-/// The words that are combined at once.
+/// The fewest words that are combined at once.
 pub const WORDS: usize = 8;
 
-/// Numbers that the compiler keeps in one register.
+/// The most rows in a set.
+const MOST_ROWS: usize = 6;
+
+/// Integers that the compiler keeps in one register.
 #[derive(Clone, Copy)]
 pub struct Vector<E, const N: usize>(pub [E; N]);
 
-pub type Floats = Vector<f32, WORDS>;
 pub type Shorts = Vector<Wrapping<i16>, { 2 * WORDS }>;
 pub type Longs = Vector<Wrapping<i32>, WORDS>;
 
 impl<E: Copy, const N: usize> Vector<E, N> {
     #[inline(always)]
-    pub fn zip(mut self, other: Self, combine: impl Fn(E, E) -> E) -> Self {
+    fn zip(mut self, other: Self, combine: impl Fn(E, E) -> E) -> Self {
         for (a, b) in self.0.iter_mut().zip(other.0) {
             *a = combine(*a, b);
         }
@@ -88,72 +90,92 @@ impl Rows {
         to: &mut [Word],
         combine: impl Fn([Vector<E, N>; IN]) -> [Vector<E, N>; OUT],
     ) -> Option<()> {
-        const { assert!(size_of::<[E; N]>() == size_of::<[Word; WORDS]>() && align_of::<E>() <= 4) };
+        self.lengthened([IN, OUT], from, to, &|rows, from, to| {
+            // SAFETY: any bytes are integers.
+            simd.vectorize(
+                #[inline(always)]
+                || unsafe { rows.each(from, to, &combine) },
+            )
+        })
+    }
+
+    /// Calls `combine` on rows of at least [`WORDS`]. Shorter ones are padded, a set at a time.
+    pub(super) fn lengthened(
+        self,
+        [inputs, outputs]: [usize; 2],
+        from: &[Word],
+        to: &mut [Word],
+        combine: &dyn Fn(Self, &[Word], &mut [Word]) -> Option<()>,
+    ) -> Option<()> {
         if from.is_empty() {
             return Some(());
         }
-        let Some(last) = self.len.checked_sub(WORDS) else {
-            return self.combine_short(from, to, &combine);
-        };
-        (self.end(0, IN)? <= from.len() && self.end(1, OUT)? <= to.len()).then_some(())?;
-        let (from, to, Self { outer, sets, steps, .. }) = (from.as_ptr(), to.as_mut_ptr(), self);
-        simd.vectorize(
-            #[inline(always)]
-            move || {
-                for index in 0..outer.count {
-                    for set in 0..sets.count {
-                        let start =
-                            |side: usize| index * outer.steps[side] + set * sets.steps[side];
-                        let (source, target, mut at) = (start(0), start(1), 0);
-                        loop {
-                            let mut rows = [Vector([E::zeroed(); N]); IN];
-                            for (row, values) in rows.iter_mut().enumerate() {
-                                // SAFETY: `at` is at most `last`, so this ends by `end(0, IN)`.
-                                values.0 =
-                                    unsafe { *from.add(source + at + row * steps[0]).cast() };
-                            }
-                            for (row, values) in combine(rows).iter().enumerate() {
-                                // SAFETY: likewise, by `end(1, OUT)`.
-                                unsafe { *to.add(target + at + row * steps[1]).cast() = values.0 };
-                            }
-                            if at == last {
-                                break;
-                            }
-                            // The last vector overlaps the one before.
-                            at = last.min(at + WORDS);
-                        }
-                    }
+        if self.len >= WORDS {
+            return combine(self, from, to);
+        }
+        let set = Self { outer: Stretch::ONCE, sets: Stretch::ONCE, steps: [WORDS; 2], len: WORDS };
+        let [mut padded, mut combined] = [[[0; WORDS]; MOST_ROWS]; 2];
+        for index in 0..self.outer.count {
+            for nth in 0..self.sets.count {
+                let row = |side: usize, row: usize| {
+                    let start = self.start(side, index, nth) + row * self.steps[side];
+                    start..start + self.len
+                };
+                for (at, words) in padded.iter_mut().enumerate().take(inputs) {
+                    words.iter_mut().zip(from.get(row(0, at))?).for_each(|(to, from)| *to = *from);
                 }
-            },
-        );
+                combine(set, padded.as_flattened(), combined.as_flattened_mut())?;
+                for (at, words) in combined.iter().enumerate().take(outputs) {
+                    to.get_mut(row(1, at))?
+                        .iter_mut()
+                        .zip(words)
+                        .for_each(|(to, from)| *to = *from);
+                }
+            }
+        }
         Some(())
     }
 
-    /// As [`combine`](Self::combine), for rows shorter than a vector.
-    #[cold]
-    fn combine_short<E: Pod, const N: usize, const IN: usize, const OUT: usize>(
+    #[inline(always)]
+    fn start(&self, side: usize, index: usize, set: usize) -> usize {
+        index * self.outer.steps[side] + set * self.sets.steps[side]
+    }
+
+    /// Combines a `V` of each row at a time. It returns `None` if the rows are shorter than that.
+    ///
+    /// # Safety
+    ///
+    /// Any bytes are a `V`, and a `V` is whole words.
+    #[inline(always)]
+    pub(super) unsafe fn each<V: Copy, const IN: usize, const OUT: usize>(
         self,
         from: &[Word],
         to: &mut [Word],
-        combine: &impl Fn([Vector<E, N>; IN]) -> [Vector<E, N>; OUT],
+        combine: impl Fn([V; IN]) -> [V; OUT],
     ) -> Option<()> {
+        const { assert!(IN <= MOST_ROWS && OUT <= MOST_ROWS) };
+        let words = size_of::<V>() / size_of::<Word>();
+        let last = self.len.checked_sub(words)?;
+        (self.end(0, IN)? <= from.len() && self.end(1, OUT)? <= to.len()).then_some(())?;
+        let (from, to, steps) = (from.as_ptr(), to.as_mut_ptr(), self.steps);
         for index in 0..self.outer.count {
             for set in 0..self.sets.count {
-                let start = |side: usize, row: usize| {
-                    index * self.outer.steps[side]
-                        + set * self.sets.steps[side]
-                        + row * self.steps[side]
-                };
-                let mut rows = [[0; WORDS]; IN];
-                for (row, words) in rows.iter_mut().enumerate() {
-                    let from = from.get(start(0, row)..)?.get(..self.len)?;
-                    words.iter_mut().zip(from).for_each(|(to, from)| *to = *from);
-                }
-                let rows = combine(rows.map(|words| Vector(must_cast(words))));
-                for (row, values) in rows.iter().enumerate() {
-                    let words: [Word; WORDS] = must_cast(values.0);
-                    let to = to.get_mut(start(1, row)..)?.get_mut(..self.len)?;
-                    to.iter_mut().zip(words).for_each(|(to, from)| *to = from);
+                let (source, target, mut at) =
+                    (self.start(0, index, set), self.start(1, index, set), 0);
+                loop {
+                    // SAFETY: `at` is at most `last`, so these end by `end(0, IN)` and `end(1, OUT)`.
+                    unsafe {
+                        let (from, to) = (from.add(source + at), to.add(target + at));
+                        let mut rows = [from.cast::<V>().read_unaligned(); IN];
+                        unrolled!(row in 0..IN => { rows[row] = from.add(row * steps[0]).cast::<V>().read_unaligned() });
+                        let rows = combine(rows);
+                        unrolled!(row in 0..OUT => { to.add(row * steps[1]).cast::<V>().write_unaligned(rows[row]) });
+                    }
+                    if at == last {
+                        break;
+                    }
+                    // The last vector overlaps the one before.
+                    at = last.min(at + words);
                 }
             }
         }

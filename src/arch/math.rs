@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use super::generic::{Lanes, Register};
+use super::generic::{Lanes, Multiplying, Register};
 use super::{HOSTED, Multiply, Sheet, Simd, native};
 
 /// One kind of multiply-add, named after the element that it serves.
@@ -80,7 +80,11 @@ macro_rules! kernels {
             #[cfg_attr($deferred, inline)]
             #[cfg_attr(not($deferred), inline(never))]
             fn multiply(simd: Simd, sheet: &mut Sheet<'_, $type>) -> Option<()> {
-                native::multiply::<$type, $depthwise>(simd, sheet)
+                #[cfg(helium)]
+                if const { <$type>::FLOAT && size_of::<<$type as Math>::Acc>() == 4 } {
+                    return super::helium::multiply::<$type, $depthwise>(sheet);
+                }
+                native::dispatch(simd, Multiplying::<_, $depthwise>(sheet))
             }
             multiply
         };

@@ -1,14 +1,14 @@
 //! Instruction sets, and the micro-kernels that are compiled for each.
 #![allow(unsafe_code)]
 
-/// A loop of at most six turns that is unrolled at any `opt-level`, so what it indexes stays in
+/// A loop of at most eight turns that is unrolled at any `opt-level`, so what it indexes stays in
 /// registers.
 macro_rules! unrolled {
     ($index:ident in 0..$count:ident => $body:block) => {
-        unrolled!($index in [0 1 2 3 4 5] below $count => $body)
+        unrolled!($index in [0 1 2 3 4 5 6 7] below $count => $body)
     };
     ($index:ident in [$($turn:literal)*] below $count:ident => $body:block) => {{
-        const { assert!($count <= 6) };
+        const { assert!($count <= 8) };
         $(if const { $turn < $count } {
             let $index = const { $turn % $count };
             $body
@@ -19,6 +19,7 @@ macro_rules! unrolled {
 mod combine;
 mod disjoint;
 mod dot;
+mod floats;
 mod generic;
 #[cfg(helium)]
 mod helium;
@@ -55,10 +56,11 @@ mod native;
 
 use core::fmt;
 
-pub(crate) use combine::{Floats, Longs, Rows, Shorts, Vector, WORDS, Word};
+pub(crate) use combine::{Longs, Rows, Shorts, WORDS, Word};
 pub(crate) use disjoint::Disjoint;
 pub(crate) use dot::Dot;
-pub(crate) use generic::{Sheet, Start, Stretch};
+pub(crate) use floats::{Floats, Transform, settle};
+pub(crate) use generic::{Register, Sheet, Start, Stretch};
 pub(crate) use interleave::interleave;
 pub(crate) use lodger::Lodger;
 pub(crate) use math::{Math, Pairs};

@@ -1,6 +1,6 @@
 //! Targets with no instruction set of their own here.
 
-use super::generic::{self, Register, Sheet};
+use super::generic::{Multiplying, Register, Routine, Sheet};
 pub(super) use super::rescale::plain_i8 as rescale_i8;
 use super::{Dot, HOSTED, Isa, Math, Simd};
 
@@ -29,20 +29,14 @@ pub(super) fn fit<A: Math>(simd: Simd, _: usize) -> (Simd, usize) {
     (simd, if HOSTED { A::Portable::LANES } else { A::GRAIN })
 }
 
-pub(super) fn multiply<A: Math, const DEPTHWISE: bool>(
-    _: Simd,
-    sheet: &mut Sheet<'_, A>,
-) -> Option<()> {
-    #[cfg(helium)]
-    if const { A::FLOAT && size_of::<A::Acc>() == 4 } {
-        return super::helium::multiply::<A, DEPTHWISE>(sheet);
-    }
+#[inline(always)]
+pub(super) fn dispatch<A: Math>(_: Simd, routine: impl Routine<A>) -> Option<()> {
     // SAFETY: the portable register needs no instruction set.
-    unsafe { generic::multiply::<A, A::Portable, DEPTHWISE>(sheet) }
+    unsafe { routine.run::<A::Portable>() }
 }
 
 pub(super) fn dot(simd: Simd, sheet: &mut Sheet<'_, Dot>) -> Option<()> {
-    multiply::<Dot, false>(simd, sheet)
+    dispatch(simd, Multiplying::<_, false>(sheet))
 }
 
 #[inline(always)]

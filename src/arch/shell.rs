@@ -1,11 +1,11 @@
 //! What the shells of all instruction sets share.
 
 /// Implements `Register` from an expression for each operation. Types that are not given are the
-/// register's own, and the rows after `or` are those of a depthwise tile.
+/// register's own, and the rows after `or` are those of depthwise tiles.
 macro_rules! register {
     (@or_self) => { Self };
     (@or_self $type:ty) => { $type };
-    ($math:ident in $register:ident, $enable:ident, $rows:literal $(or $depthwise_rows:literal)? x $vectors:literal $(, $inputs:ty, $weights:ty)? {
+    ($math:ident in $register:ident, $enable:ident, $rows:tt $(or $depthwise_rows:tt)? $(, $inputs:ty, $weights:ty)? {
         $($method:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? = $body:expr;)*
     }) => {
         impl Register<$math> for $register {
@@ -13,12 +13,11 @@ macro_rules! register {
             type Weights = register!(@or_self $($weights)?);
 
             const LANES: usize = size_of::<Self>() / size_of::<<$math as Math>::Acc>();
-            const ROWS: usize = $rows;
-            $(const DEPTHWISE_ROWS: usize = $depthwise_rows;)?
-            const VECTORS: usize = $vectors;
+            const ROWS: [usize; 4] = $rows;
+            $(const DEPTHWISE_ROWS: [usize; 4] = $depthwise_rows;)?
 
             #[inline(always)]
-            unsafe fn enable(body: impl FnOnce()) {
+            unsafe fn enable<U>(body: impl FnOnce() -> U) -> U {
                 // SAFETY: the caller has the instruction set.
                 unsafe { $enable(body) }
             }

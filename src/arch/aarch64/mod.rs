@@ -7,7 +7,7 @@ use core::arch::aarch64::{int32x4_t, uint32x4_t, vzip1q_u32, vzip2q_u32};
 
 use registers::Registers;
 
-use super::generic::{self, Register, Sheet};
+use super::generic::{Multiplying, Register, Routine, Sheet};
 use super::{Dot, Isa, Math, Simd, Sums};
 
 pub(super) const ISAS: [Isa; 3] = [Isa::Portable, Isa::Neon, Isa::NeonDot];
@@ -34,28 +34,26 @@ pub(super) fn vectorize<U>(_: Simd, body: impl FnOnce() -> U) -> U {
 }
 
 #[target_feature(enable = "neon")]
-fn with_neon(body: impl FnOnce()) {
-    body();
+fn with_neon<U>(body: impl FnOnce() -> U) -> U {
+    body()
 }
 
 #[target_feature(enable = "dotprod")]
-fn with_dot(body: impl FnOnce()) {
-    body();
+fn with_dot<U>(body: impl FnOnce() -> U) -> U {
+    body()
 }
 
 pub(super) fn fit<A: Registers>(simd: Simd, _: usize) -> (Simd, usize) {
     (simd, if simd.0 == Isa::Portable { A::Portable::LANES } else { A::Neon::LANES })
 }
 
-pub(super) fn multiply<A: Registers, const DEPTHWISE: bool>(
-    simd: Simd,
-    sheet: &mut Sheet<'_, A>,
-) -> Option<()> {
+#[inline(always)]
+pub(super) fn dispatch<A: Registers>(simd: Simd, routine: impl Routine<A>) -> Option<()> {
     // SAFETY: this module is compiled only where NEON is part of the target.
     unsafe {
         match simd.0 {
-            Isa::Portable => generic::multiply::<A, A::Portable, DEPTHWISE>(sheet),
-            _ => generic::multiply::<A, A::Neon, DEPTHWISE>(sheet),
+            Isa::Portable => routine.run::<A::Portable>(),
+            _ => routine.run::<A::Neon>(),
         }
     }
 }
@@ -64,15 +62,15 @@ pub(super) fn dot(simd: Simd, sheet: &mut Sheet<'_, Dot>) -> Option<()> {
     // SAFETY: a `Simd` holds only an instruction set that passed `runs`.
     unsafe {
         match simd.0 {
-            Isa::NeonDot => generic::multiply::<Dot, DotRegister, false>(sheet),
-            _ => generic::multiply::<Dot, <Dot as Math>::Portable, false>(sheet),
+            Isa::NeonDot => Multiplying::<_, false>(sheet).run::<DotRegister>(),
+            _ => Multiplying::<_, false>(sheet).run::<<Dot as Math>::Portable>(),
         }
     }
 }
 
 #[inline(always)]
 pub(super) fn transpose(rows: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
-    // SAFETY: as in `multiply`.
+    // SAFETY: as in `dispatch`.
     let shuffle = |[a, b, c, d]: [uint32x4_t; 4]| unsafe {
         [vzip1q_u32(a, c), vzip2q_u32(a, c), vzip1q_u32(b, d), vzip2q_u32(b, d)]
     };
@@ -83,6 +81,6 @@ pub(super) fn rescale_i8(simd: Simd, sums: &mut Sums<'_, i32, i8>) -> Option<()>
     if simd.0 == Isa::Portable {
         return super::rescale::plain_i8(simd, sums);
     }
-    // SAFETY: as in `multiply`.
+    // SAFETY: as in `dispatch`.
     unsafe { rescale::rescale_i8(sums) }
 }

@@ -49,7 +49,7 @@ macro_rules! accumulate {
 // `fmax` and `fmin` return NaN when either operand is one.
 macro_rules! float {
     ($math:ident in $register:ident: $by_lane:literal $splat:ident $fma:ident $add:ident $min:ident $max:ident) => {
-        register!($math in $register, with_neon, 6 or 3 x 4, Operand<$math, Self>, Self {
+        register!($math in $register, with_neon, [6; 4] or [3; 4], Operand<$math, Self>, Self {
             broadcast(from: *const $math) -> Self::Inputs = One(*from);
             load_inputs(from: *const $math) -> Self::Inputs = Each(read(from));
             load_weights(from: *const $math) = read(from);
@@ -66,7 +66,7 @@ macro_rules! float {
 float!(f32 in float32x4_t: "fmla {:v}.4s, {:v}.4s, {:v}.s[0]" vdupq_n_f32 vfmaq_f32 vaddq_f32 vminq_f32 vmaxq_f32);
 float!(f64 in float64x2_t: "fmla {:v}.2d, {:v}.2d, {:v}.d[0]" vdupq_n_f64 vfmaq_f64 vaddq_f64 vminq_f64 vmaxq_f64);
 
-register!(i8 in int32x4x2_t, with_neon, 6 x 2, Operand<i16, int16x8_t>, int16x8_t {
+register!(i8 in int32x4x2_t, with_neon, [6, 6, 2, 2] or [5, 5, 2, 2], Operand<i16, int16x8_t>, int16x8_t {
     broadcast(from: *const [i16; 1]) -> Self::Inputs = One(read(from));
     load_inputs(from: *const [i16; 1]) -> Self::Inputs = Each(read(from));
     load_weights(from: *const [i8; 1]) -> int16x8_t = vmovl_s8(read(from));
@@ -81,7 +81,7 @@ register!(i8 in int32x4x2_t, with_neon, 6 x 2, Operand<i16, int16x8_t>, int16x8_
 });
 
 // Loading parts the first halves of the pairs from the second.
-register!(Pairs in int32x4x2_t, with_neon, 6 x 2, Operand<i32, int16x8x2_t>, int16x8x2_t {
+register!(Pairs in int32x4x2_t, with_neon, [6, 6, 2, 2] or [5, 5, 2, 2], Operand<i32, int16x8x2_t>, int16x8x2_t {
     broadcast(from: *const [i16; 2]) -> Self::Inputs = One(read(from));
     load_inputs(from: *const [i16; 2]) -> Self::Inputs = Each(vld2q_s16(from.cast()));
     load_weights(from: *const [i16; 2]) -> int16x8x2_t = vld2q_s16(from.cast());
@@ -105,7 +105,7 @@ fn widening_add(sums: int32x4x2_t, x: int16x8_t, w: int16x8_t) -> int32x4x2_t {
     int32x4x2_t(vmlal_s16(sums.0, vget_low_s16(w), vget_low_s16(x)), vmlal_high_s16(sums.1, w, x))
 }
 
-register!(i16 in int64x2x2_t, with_neon, 6 x 2, Operand<i32, int32x4_t>, int32x4_t {
+register!(i16 in int64x2x2_t, with_neon, [6, 6, 2, 2] or [5, 5, 2, 2], Operand<i32, int32x4_t>, int32x4_t {
     broadcast(from: *const [i32; 1]) -> Self::Inputs = One(read(from));
     load_inputs(from: *const [i32; 1]) -> Self::Inputs = Each(read(from));
     load_weights(from: *const [i8; 1]) -> int32x4_t =
@@ -120,7 +120,7 @@ register!(i16 in int64x2x2_t, with_neon, 6 x 2, Operand<i32, int32x4_t>, int32x4
     add(a: Self, b: Self) = Self(vaddq_s64(a.0, b.0), vaddq_s64(a.1, b.1));
 });
 
-register!(Dot in int32x4_t, with_dot, 6 x 4, Operand<i32, Self>, Self {
+register!(Dot in int32x4_t, with_dot, [6; 4], Operand<i32, Self>, Self {
     broadcast(from: *const [i8; 4]) -> Self::Inputs = One(read(from));
     load_inputs(from: *const [i8; 4]) -> Self::Inputs = Each(read(from));
     load_weights(from: *const [i8; 4]) = read(from);

@@ -17,18 +17,15 @@ impl<A: Math, const N: usize> Register<A> for Lanes<A, N> {
     type Weights = [A::Weights; N];
 
     const LANES: usize = N;
-    const ROWS: usize = if HOSTED || N == 1 { 4 } else { 2 };
-    const VECTORS: usize = if N == 1 {
-        4
-    } else if HOSTED {
-        2
-    } else {
-        1
+    const ROWS: [usize; 4] = match (N, HOSTED) {
+        (1, _) => [4; 4],
+        (_, true) => [4, 4, 2, 2],
+        (_, false) => [2, 0, 0, 0],
     };
 
     #[inline(always)]
-    unsafe fn enable(body: impl FnOnce()) {
-        body();
+    unsafe fn enable<U>(body: impl FnOnce() -> U) -> U {
+        body()
     }
 
     #[inline(always)]

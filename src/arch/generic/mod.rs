@@ -18,9 +18,17 @@ mod sheet;
 mod tile;
 
 pub use lanes::Lanes;
-pub use sheet::{Sheet, Start, Stretch, multiply};
+pub use sheet::{Multiplying, Sheet, Start, Stretch};
 
 use super::Math;
+
+/// Code that is written once for every register. A target's `dispatch` chooses one.
+pub trait Routine<A: Math> {
+    /// # Safety
+    ///
+    /// The processor has `V`'s instruction set.
+    unsafe fn run<V: Register<A>>(self) -> Option<()>;
+}
 
 /// A register of running sums, and the tile that its instruction set has room for.
 ///
@@ -35,17 +43,14 @@ pub trait Register<A: Math>: Copy {
     type Weights: Copy;
 
     const LANES: usize;
-    /// The most rows in a tile, up to 6.
-    const ROWS: usize;
+    /// The most rows of a dense tile with 1, 2, 3 and 4 vectors: up to 8, and 0 if there is none.
+    /// A sheet with one or two rows takes the widest, as it would otherwise wait for its own sums.
+    const ROWS: [usize; 4];
     /// The same where three taps' weights stay in registers beside the sums.
-    const DEPTHWISE_ROWS: usize = if Self::ROWS * Self::VECTORS == 12 { 5 } else { Self::ROWS };
-    /// The most vectors in a tile: 1, 2 or 4.
-    const VECTORS: usize;
-    /// The same for one or two rows, which would otherwise wait for their own sums.
-    const FLAT_VECTORS: usize = if Self::VECTORS > 1 { 4 } else { 1 };
+    const DEPTHWISE_ROWS: [usize; 4] = Self::ROWS;
 
     /// Runs `body`, inlined, with the instruction set enabled.
-    unsafe fn enable(body: impl FnOnce());
+    unsafe fn enable<U>(body: impl FnOnce() -> U) -> U;
 
     unsafe fn zero() -> Self;
     unsafe fn load(from: *const A::Acc) -> Self;
@@ -55,6 +60,13 @@ pub trait Register<A: Math>: Copy {
     unsafe fn load_weights(from: *const A::Weights) -> Self::Weights;
     unsafe fn mul_add(sums: Self, inputs: Self::Inputs, weights: Self::Weights) -> Self;
     unsafe fn add(sums: Self, other: Self) -> Self;
+
+    /// `sums`, worked out by this point of the program. Or else the compiler may load all of a
+    /// tile's inputs before it multiplies any, and spill them.
+    #[inline(always)]
+    unsafe fn pin(sums: Self) -> Self {
+        sums
+    }
 
     /// Clamps floats, and lets NaN through. Integer sums are clamped later, once rescaled.
     #[inline(always)]

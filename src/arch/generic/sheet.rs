@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Register;
 use super::tile::{self, Reading, Series};
+use super::{Register, Routine};
 use crate::arch::{Disjoint, HOSTED, Math};
 use crate::window::nonzero;
 
@@ -108,12 +108,21 @@ impl<A: Math> Sheet<'_, A> {
     }
 }
 
-/// Computes `sheet`, or returns `None` if it reaches outside a buffer.
-///
+/// Computes a sheet, or returns `None` if it reaches outside a buffer.
+pub struct Multiplying<'a, 's, A: Math, const DEPTHWISE: bool>(pub &'a mut Sheet<'s, A>);
+
+impl<A: Math, const DEPTHWISE: bool> Routine<A> for Multiplying<'_, '_, A, DEPTHWISE> {
+    #[inline(always)]
+    unsafe fn run<V: Register<A>>(self) -> Option<()> {
+        // SAFETY: the caller has the instruction set.
+        unsafe { multiply::<A, V, DEPTHWISE>(self.0) }
+    }
+}
+
 /// # Safety
 ///
 /// The processor has `V`'s instruction set.
-pub unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
+unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
     sheet: &mut Sheet<'_, A>,
 ) -> Option<()> {
     if const { HOSTED && DEPTHWISE }
@@ -132,8 +141,20 @@ pub unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
     let reading = Reading::new(DEPTHWISE, rows.steps[0], taps.steps[0]);
     let run_steps = [if const { HOSTED && DEPTHWISE } { tile::run_steps(sheet) } else { None }; _];
 
+    let mut wide = match rows.count {
+        ..=2 => const { tile::most_vectors::<A, V>(DEPTHWISE, 1) },
+        _ => const { tile::most_vectors::<A, V>(DEPTHWISE, 3) },
+    };
+    if const { HOSTED && V::LANES == A::PANEL } {
+        // A narrow strip at the end would make little of each input.
+        wide = vectors.div_ceil(nonzero(vectors.div_ceil(wide)));
+    } else if HOSTED {
+        wide = wide.min(vectors.next_power_of_two());
+    }
+
     // Tiles of even height: a short one at the end could not hide the multiply-add's latency.
-    let tiles = rows.count.div_ceil(const { tile::most_rows::<A, V>(DEPTHWISE, 1) });
+    let tallest = const { tile::most_rows::<A, V>(DEPTHWISE) };
+    let tiles = rows.count.div_ceil(nonzero(*tallest.get(if HOSTED { wide - 1 } else { 0 })?));
     let height = rows.count.div_ceil(nonzero(tiles));
     let tall = rows.count - tiles * height.saturating_sub(1);
     let short = height.saturating_sub(1);
@@ -158,12 +179,9 @@ pub unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
         }
     };
 
-    let widest = const { tile::most_vectors::<A, V>(DEPTHWISE) };
-    let wide = if rows.count <= 2 { widest } else { widest.min(V::VECTORS) };
-
     // Going across all the lanes touches the input and the output in memory order. Going down
     // keeps one strip of weights in the cache, which matters when they do not all fit.
-    let (strips, rest) = (vectors / wide, vectors % wide);
+    let (strips, rest) = (vectors / nonzero(wide), vectors % nonzero(wide));
     let weight_bytes =
         (taps.count * sheet.runs.len()).saturating_mul(sheet.lanes * size_of::<A::Weights>());
     if HOSTED
@@ -181,7 +199,7 @@ pub unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
         }
         return Some(());
     }
-    for vector in (0..vectors.div_ceil(wide)).map(|strip| strip * wide) {
+    for vector in (0..vectors.div_ceil(nonzero(wide))).map(|strip| strip * wide) {
         for line in 0..lines.count {
             for (row, height, count) in bands() {
                 run([line, row, vector], [height, (vectors - vector).min(wide)], count, false);

@@ -4,7 +4,6 @@
 
 use super::{Register, Sheet, Start};
 use crate::arch::{HOSTED, Math, opaque};
-use crate::window::min;
 
 /// Some tiles of one size: each lies below the last, or to its right if it is whole panels wide.
 pub struct Series<A: Math> {
@@ -63,19 +62,23 @@ impl Reading {
 
 type Tiles<A> = unsafe fn(&Sheet<'_, A>, Series<A>);
 
-/// The most vectors of a tile with one or two rows.
-pub const fn most_vectors<A: Math, V: Register<A>>(depthwise: bool) -> usize {
+/// The most rows of a tile with 1, 2, 3 and 4 vectors.
+pub const fn most_rows<A: Math, V: Register<A>>(depthwise: bool) -> [usize; 4] {
+    let mut rows = if depthwise { V::DEPTHWISE_ROWS } else { V::ROWS };
     // Depthwise integers are copied a panel at a time.
-    if depthwise && !A::FLOAT { min(V::FLAT_VECTORS, A::PANEL / V::LANES) } else { V::FLAT_VECTORS }
+    if depthwise && !A::FLOAT {
+        const_for!(vectors in A::PANEL / V::LANES..4 => { rows[vectors] = 0 });
+    }
+    rows
 }
 
-/// The most rows of a tile with this many vectors.
-pub const fn most_rows<A: Math, V: Register<A>>(depthwise: bool, vectors: usize) -> usize {
-    match depthwise {
-        _ if vectors > V::VECTORS => 2,
-        true => V::DEPTHWISE_ROWS,
-        false => V::ROWS,
+/// The most vectors of a tile with this many rows. It is at least 1.
+pub const fn most_vectors<A: Math, V: Register<A>>(depthwise: bool, rows: usize) -> usize {
+    let mut vectors = 4;
+    while vectors > 1 && most_rows::<A, V>(depthwise)[vectors - 1] < rows {
+        vectors -= 1;
     }
+    vectors
 }
 
 /// The tiles of this many rows and vectors, which are at least 1 and within `V`'s limits.
@@ -101,7 +104,7 @@ pub fn pick<A: Math, V: Register<A>, const DEPTHWISE: bool>(
             }
         };
     }
-    among!(vectors <= most_vectors::<A, V>(DEPTHWISE), VECTORS in [4 3 2], among!(rows <= most_rows::<A, V>(DEPTHWISE, VECTORS), ROWS in [6 5 4 3 2], {
+    among!(vectors <= most_vectors::<A, V>(DEPTHWISE, 1), VECTORS in [4 3 2], among!(rows <= most_rows::<A, V>(DEPTHWISE)[VECTORS - 1], ROWS in [8 7 6 5 4 3 2], {
         if const { !DEPTHWISE } {
             tiles::<A, V, ROWS, VECTORS, BROADCAST>
         } else if const { ROWS < 3 } {
@@ -317,7 +320,7 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
                             for back in 0..3 {
                                 if back <= row && offset + back * STRIDE < TAPS {
                                     let sums = &mut self.0[row - back][vector];
-                                    *sums = V::mul_add(*sums, x, w[offset + back * STRIDE]);
+                                    *sums = V::pin(V::mul_add(*sums, x, w[offset + back * STRIDE]));
                                 }
                             }
                         }

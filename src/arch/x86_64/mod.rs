@@ -9,9 +9,10 @@ use avx2::with_avx2;
 use avx512::{with_avx512, with_vnni};
 use baseline::with_baseline;
 use registers::Registers;
+pub(super) use rescale::rescale_i8;
 
-use super::generic::{self, Register, Sheet};
-use super::{Dot, Isa, Math, Simd, Sums};
+use super::generic::{Multiplying, Register, Routine, Sheet};
+use super::{Dot, Isa, Math, Simd};
 
 pub(super) const ISAS: [Isa; 4] = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Avx512Vnni];
 /// `vpmaddwd` multiplies 16-bit pairs into 32-bit lanes.
@@ -84,16 +85,14 @@ pub(super) fn fit<A: Registers>(simd: Simd, lanes: usize) -> (Simd, usize) {
     }
 }
 
-pub(super) fn multiply<A: Registers, const DEPTHWISE: bool>(
-    simd: Simd,
-    sheet: &mut Sheet<'_, A>,
-) -> Option<()> {
+#[inline(always)]
+pub(super) fn dispatch<A: Registers>(simd: Simd, routine: impl Routine<A>) -> Option<()> {
     // SAFETY: a `Simd` holds only an instruction set that passed `runs`.
     unsafe {
         match simd.0 {
-            Isa::Avx2 => generic::multiply::<A, A::Avx2, DEPTHWISE>(sheet),
-            Isa::Avx512 | Isa::Avx512Vnni => generic::multiply::<A, A::Avx512, DEPTHWISE>(sheet),
-            _ => generic::multiply::<A, A::Portable, DEPTHWISE>(sheet),
+            Isa::Avx2 => routine.run::<A::Avx2>(),
+            Isa::Avx512 | Isa::Avx512Vnni => routine.run::<A::Avx512>(),
+            _ => routine.run::<A::Portable>(),
         }
     }
 }
@@ -102,8 +101,8 @@ pub(super) fn dot(simd: Simd, sheet: &mut Sheet<'_, Dot>) -> Option<()> {
     // SAFETY: a `Simd` holds only an instruction set that passed `runs`.
     unsafe {
         match simd.0 {
-            Isa::Avx512Vnni => generic::multiply::<Dot, DotRegister, false>(sheet),
-            _ => generic::multiply::<Dot, <Dot as Math>::Portable, false>(sheet),
+            Isa::Avx512Vnni => Multiplying::<_, false>(sheet).run::<DotRegister>(),
+            _ => Multiplying::<_, false>(sheet).run::<<Dot as Math>::Portable>(),
         }
     }
 }
@@ -114,15 +113,4 @@ pub(super) fn transpose(rows: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
     // SAFETY: this module is compiled only where SSE2 is part of the target.
     unsafe { _MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d) };
     bytemuck::must_cast([a, b, c, d])
-}
-
-pub(super) fn rescale_i8(simd: Simd, sums: &mut Sums<'_, i32, i8>) -> Option<()> {
-    // A positive shift means outputs finer than the sums, which trained layers hardly have.
-    let highest =
-        sums.shifts.get(..sums.lanes)?.iter().fold(0, |highest, &shift| shift.max(highest));
-    if simd.0 == Isa::Portable || highest > 0 {
-        return super::rescale::plain_i8(simd, sums);
-    }
-    // SAFETY: a `Simd` holds only an instruction set that passed `runs`, and these all have AVX2.
-    unsafe { rescale::rescale_i8(sums) }
 }

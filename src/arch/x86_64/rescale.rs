@@ -1,23 +1,38 @@
-//! The `i8` rescaling in AVX2. The compiler finds neither its multiply nor its narrowing.
+//! The `i8` rescaling in AVX2 and AVX-512. The compiler finds neither its multiply nor its narrowing.
 
 use core::arch::x86_64::*;
 
 use bytemuck::must_cast;
 
-use crate::arch::Sums;
+use crate::arch::rescale::plain_i8;
+use crate::arch::{Isa, Simd, Sums};
 
-/// The scales of eight lanes.
+pub fn rescale_i8(simd: Simd, sums: &mut Sums<'_, i32, i8>) -> Option<()> {
+    // A positive shift means outputs finer than the sums, which trained layers hardly have.
+    let signs =
+        sums.shifts.get(..sums.lanes)?.iter().fold(0, |all, &shift| all | shift.wrapping_neg());
+    // SAFETY: a `Simd` holds only an instruction set that passed `runs`.
+    unsafe {
+        match simd.0 {
+            Isa::Avx2 if signs >= 0 => in_avx2(sums),
+            Isa::Avx512 | Isa::Avx512Vnni if signs >= 0 => in_avx512(sums),
+            _ => plain_i8(simd, sums),
+        }
+    }
+}
+
+/// The scales of a register's lanes.
 #[derive(Clone, Copy)]
-struct Scales {
-    even: __m256i,
-    odd: __m256i,
-    shift: __m256i,
-    half: __m256i,
+struct Scales<V> {
+    even: V,
+    odd: V,
+    shift: V,
+    half: V,
 }
 
 /// As `round_twice`, for shifts that are not positive.
 #[target_feature(enable = "avx2")]
-pub fn rescale_i8(sums: &mut Sums<'_, i32, i8>) -> Option<()> {
+fn in_avx2(sums: &mut Sums<'_, i32, i8>) -> Option<()> {
     let (zero_point, nudge) =
         (_mm256_set1_epi16(sums.zero_point as i16), _mm256_set1_epi64x(1 << 30));
     let (low, high) = (_mm_set1_epi8(sums.clamp[0]), _mm_set1_epi8(sums.clamp[1]));
@@ -26,10 +41,12 @@ pub fn rescale_i8(sums: &mut Sums<'_, i32, i8>) -> Option<()> {
         let half = _mm256_srli_epi32::<1>(_mm256_sllv_epi32(_mm256_set1_epi32(1), shift));
         Scales { even, odd: _mm256_srli_epi64::<32>(even), shift, half }
     };
-    let round = |sums: __m256i, scales: &Scales| {
-        let even = _mm256_add_epi64(multiply_even(sums, scales.even), nudge);
-        let odd =
-            _mm256_add_epi64(multiply_even(_mm256_shuffle_epi32::<0xF5>(sums), scales.odd), nudge);
+    let round = |sums: __m256i, scales: &Scales<_>| {
+        let even = _mm256_add_epi64(multiply_even_256(sums, scales.even), nudge);
+        let odd = _mm256_add_epi64(
+            multiply_even_256(_mm256_shuffle_epi32::<0xF5>(sums), scales.odd),
+            nudge,
+        );
         let high =
             _mm256_blend_epi32::<0xAA>(_mm256_srli_epi64::<31>(even), _mm256_add_epi64(odd, odd));
         let size =
@@ -56,17 +73,61 @@ pub fn rescale_i8(sums: &mut Sums<'_, i32, i8>) -> Option<()> {
     )
 }
 
-/// `_mm256_mul_epi32`, which the compiler turns into three multiplies once it has hoisted a factor.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn multiply_even(a: __m256i, b: __m256i) -> __m256i {
-    let product;
-    // SAFETY: the instruction is AVX2's, and touches only its operands.
-    unsafe {
-        core::arch::asm!(
-            "vpmuldq {}, {}, {}", lateout(ymm_reg) product, in(ymm_reg) a, in(ymm_reg) b,
-            options(pure, nomem, nostack, preserves_flags),
-        );
-    }
-    product
+/// The same.
+#[target_feature(enable = "avx512f")]
+fn in_avx512(sums: &mut Sums<'_, i32, i8>) -> Option<()> {
+    let (zero_point, nudge) = (_mm512_set1_epi32(sums.zero_point), _mm512_set1_epi64(1 << 30));
+    let [low, high] = sums.clamp.map(|end| i32::from(end) - sums.zero_point);
+    let (low, high) = (_mm512_set1_epi32(low), _mm512_set1_epi32(high));
+    sums.write::<16, _>(
+        |multipliers, shifts| {
+            let (even, shift) = (must_cast(multipliers), _mm512_abs_epi32(must_cast(shifts)));
+            let half = _mm512_srli_epi32::<1>(_mm512_sllv_epi32(_mm512_set1_epi32(1), shift));
+            Scales { even, odd: _mm512_srli_epi64::<32>(even), shift, half }
+        },
+        |scales, sums| {
+            let sums = must_cast(*sums);
+            let odd = _mm512_shuffle_epi32::<0xF5>(sums);
+            let even = _mm512_add_epi64(multiply_even_512(sums, scales.even), nudge);
+            let odd = _mm512_add_epi64(multiply_even_512(odd, scales.odd), nudge);
+            let top = _mm512_mask_blend_epi32(
+                0xAAAA,
+                _mm512_srli_epi64::<31>(even),
+                _mm512_add_epi64(odd, odd),
+            );
+            let size = _mm512_srlv_epi32(
+                _mm512_add_epi32(_mm512_abs_epi32(top), scales.half),
+                scales.shift,
+            );
+            let zero = _mm512_setzero_si512();
+            let scaled =
+                _mm512_mask_sub_epi32(size, _mm512_cmplt_epi32_mask(top, zero), zero, size);
+            let clamped = _mm512_min_epi32(_mm512_max_epi32(scaled, low), high);
+            must_cast(_mm512_cvtepi32_epi8(_mm512_add_epi32(clamped, zero_point)))
+        },
+    )
+}
+
+macro_rules! multiply_even {
+    ($($name:ident: $type:ident, $class:ident, $feature:literal;)*) => {$(
+        /// `mul_epi32`, which the compiler turns into three multiplies once it has hoisted a factor.
+        #[inline]
+        #[target_feature(enable = $feature)]
+        fn $name(a: $type, b: $type) -> $type {
+            let product;
+            // SAFETY: the instruction is this feature's, and touches only its operands.
+            unsafe {
+                core::arch::asm!(
+                    "vpmuldq {}, {}, {}", lateout($class) product, in($class) a, in($class) b,
+                    options(pure, nomem, nostack, preserves_flags),
+                );
+            }
+            product
+        }
+    )*};
+}
+
+multiply_even! {
+    multiply_even_256: __m256i, ymm_reg, "avx2";
+    multiply_even_512: __m512i, zmm_reg, "avx512f";
 }

@@ -22,7 +22,7 @@ pub use plan::plan;
 use super::compute::{Acc, MathOf};
 use super::nest::{Nest, Side};
 use super::place::Place;
-use crate::arch::{HOSTED, Math, Simd, Word};
+use crate::arch::{self, HOSTED, Math, Simd, Word};
 use crate::conv::ConvElement;
 use transform::{POINTS, Transforms};
 
@@ -126,7 +126,7 @@ pub fn finish<'a, T: ConvElement>(
     let finite = match T::kernel_clamp(clamp) {
         Some(clamp) => {
             let (outputs, bias) = (try_cast_slice_mut(outputs).ok()?, try_cast_slice(bias).ok()?);
-            floats::settle(simd, outputs, bias, try_cast(clamp).ok()?)
+            arch::settle(simd, outputs, bias, try_cast(clamp).ok()?).is_some()
         }
         None => {
             let (outputs, bias) = (try_cast_slice_mut(outputs).ok()?, try_cast_slice(bias).ok()?);

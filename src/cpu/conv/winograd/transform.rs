@@ -40,11 +40,11 @@ impl Tiles {
 
 /// Runs a transform that is sure to be inlined, which a function passed by name is not.
 macro_rules! run {
-    ($rows:ident, $($argument:ident),*: $transform:ident $(::<$size:literal>)?) => {
+    ($rows:ident, $($argument:ident),*: $floats:ident<$in:tt, $out:tt>, $integers:ident) => {
         if const { FLOAT } {
-            $rows.combine($($argument,)* #[inline(always)] |values| floats::$transform$(::<$size>)?(values))
+            $rows.transform::<floats::$floats, $in, $out>($($argument),*)
         } else {
-            $rows.combine($($argument,)* #[inline(always)] |values| integers::$transform$(::<$size>)?(values))
+            $rows.combine::<_, _, $in, $out>($($argument,)* #[inline(always)] |values| integers::$integers(values))
         }
     };
 }
@@ -72,11 +72,11 @@ fn spread<const FLOAT: bool>(
 ) -> Option<usize> {
     let rows = tiles.rows(from.len() / nonzero(tiles.len() * inner), inner);
     match (side, tiles.size) {
-        (Side::Input, _) => run!(rows, simd, from, to: inputs),
-        (_, 2) => run!(rows, simd, from, to: taps::<2>),
-        (_, 3) => run!(rows, simd, from, to: taps::<3>),
-        (_, 4) => run!(rows, simd, from, to: taps::<4>),
-        _ => run!(rows, simd, from, to: taps::<5>),
+        (Side::Input, _) => run!(rows, simd, from, to: Inputs<POINTS, POINTS>, inputs),
+        (_, 2) => run!(rows, simd, from, to: Taps<2, POINTS>, taps),
+        (_, 3) => run!(rows, simd, from, to: Taps<3, POINTS>, taps),
+        (_, 4) => run!(rows, simd, from, to: Taps<4, POINTS>, taps),
+        _ => run!(rows, simd, from, to: Taps<5, POINTS>, taps),
     }?;
     Some(POINTS * rows.steps[1])
 }
@@ -95,10 +95,10 @@ fn gather<const FLOAT: bool>(
         steps.reverse();
     }
     match tiles.size {
-        2 => run!(rows, simd, from, to: outputs::<2>),
-        3 => run!(rows, simd, from, to: outputs::<3>),
-        4 => run!(rows, simd, from, to: outputs::<4>),
-        _ => run!(rows, simd, from, to: outputs::<5>),
+        2 => run!(rows, simd, from, to: Outputs<POINTS, 2>, outputs),
+        3 => run!(rows, simd, from, to: Outputs<POINTS, 3>, outputs),
+        4 => run!(rows, simd, from, to: Outputs<POINTS, 4>, outputs),
+        _ => run!(rows, simd, from, to: Outputs<POINTS, 5>, outputs),
     }?;
     Some(rows.outer.count * rows.outer.steps[1])
 }
