@@ -1,14 +1,14 @@
 //! Instruction sets, and the micro-kernels that are compiled for each.
 #![allow(unsafe_code)]
 
-/// A loop of at most eight turns that is unrolled at any `opt-level`, so what it indexes stays in
+/// A loop of at most nine turns that is unrolled at any `opt-level`, so what it indexes stays in
 /// registers.
 macro_rules! unrolled {
     ($index:ident in 0..$count:ident => $body:block) => {
-        unrolled!($index in [0 1 2 3 4 5 6 7] below $count => $body)
+        unrolled!($index in [0 1 2 3 4 5 6 7 8] below $count => $body)
     };
     ($index:ident in [$($turn:literal)*] below $count:ident => $body:block) => {{
-        const { assert!($count <= 8) };
+        const { assert!($count <= 9) };
         $(if const { $turn < $count } {
             let $index = const { $turn % $count };
             $body

@@ -43,7 +43,7 @@ pub trait Register<A: Math>: Copy {
     type Weights: Copy;
 
     const LANES: usize;
-    /// The most rows of a dense tile with 1, 2, 3 and 4 vectors: up to 8, and 0 if there is none.
+    /// The most rows of a dense tile with 1, 2, 3 and 4 vectors: up to 9, and 0 if there is none.
     /// A sheet with one or two rows takes the widest, as it would otherwise wait for its own sums.
     const ROWS: [usize; 4];
     /// The same where three taps' weights stay in registers beside the sums.

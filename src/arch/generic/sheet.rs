@@ -142,8 +142,9 @@ unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
     let run_steps = [if const { HOSTED && DEPTHWISE } { tile::run_steps(sheet) } else { None }; _];
 
     let mut wide = match rows.count {
-        ..=2 => const { tile::most_vectors::<A, V>(DEPTHWISE, 1) },
-        _ => const { tile::most_vectors::<A, V>(DEPTHWISE, 3) },
+        ..=2 => const { tile::most_vectors::<A, V>(DEPTHWISE, 2) },
+        3 => const { tile::most_vectors::<A, V>(DEPTHWISE, 3) },
+        _ => const { tile::most_vectors::<A, V>(DEPTHWISE, 6) },
     };
     if const { HOSTED && V::LANES == A::PANEL } {
         // A narrow strip at the end would make little of each input.

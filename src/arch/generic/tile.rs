@@ -4,6 +4,7 @@
 
 use super::{Register, Sheet, Start};
 use crate::arch::{HOSTED, Math, opaque};
+use crate::window::min;
 
 /// Some tiles of one size: each lies below the last, or to its right if it is whole panels wide.
 pub struct Series<A: Math> {
@@ -72,10 +73,10 @@ pub const fn most_rows<A: Math, V: Register<A>>(depthwise: bool) -> [usize; 4] {
     rows
 }
 
-/// The most vectors of a tile with this many rows. It is at least 1.
+/// The most vectors of a tile with this many rows, or with all that any tile has.
 pub const fn most_vectors<A: Math, V: Register<A>>(depthwise: bool, rows: usize) -> usize {
-    let mut vectors = 4;
-    while vectors > 1 && most_rows::<A, V>(depthwise)[vectors - 1] < rows {
+    let (most, mut vectors) = (most_rows::<A, V>(depthwise), 4);
+    while vectors > 1 && most[vectors - 1] < min(rows, most[0]) {
         vectors -= 1;
     }
     vectors
@@ -104,7 +105,7 @@ pub fn pick<A: Math, V: Register<A>, const DEPTHWISE: bool>(
             }
         };
     }
-    among!(vectors <= most_vectors::<A, V>(DEPTHWISE, 1), VECTORS in [4 3 2], among!(rows <= most_rows::<A, V>(DEPTHWISE)[VECTORS - 1], ROWS in [8 7 6 5 4 3 2], {
+    among!(vectors <= most_vectors::<A, V>(DEPTHWISE, 1), VECTORS in [4 3 2], among!(rows <= most_rows::<A, V>(DEPTHWISE)[VECTORS - 1], ROWS in [9 8 7 6 5 4 3 2], {
         if const { !DEPTHWISE } {
             tiles::<A, V, ROWS, VECTORS, BROADCAST>
         } else if const { ROWS < 3 } {

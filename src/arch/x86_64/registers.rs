@@ -70,9 +70,9 @@ macro_rules! float {
     };
 }
 
-float!(f32 in __m256, with_avx2, [8, 6, 2, 2] or [5, 5, 2, 2]: _mm256_set1_ps _mm256_fmadd_ps _mm256_add_ps _mm256_min_ps _mm256_max_ps);
+float!(f32 in __m256, with_avx2, [9, 6, 2, 2] or [5, 5, 2, 2]: _mm256_set1_ps _mm256_fmadd_ps _mm256_add_ps _mm256_min_ps _mm256_max_ps);
 float!(f64 in __m256d, with_avx2, [6, 6, 2, 2] or [5, 5, 2, 2]: _mm256_set1_pd _mm256_fmadd_pd _mm256_add_pd _mm256_min_pd _mm256_max_pd);
-float!(f32 in __m512, with_avx512, [8, 8, 8, 6] or [8, 8, 2, 2]: _mm512_set1_ps _mm512_fmadd_ps _mm512_add_ps _mm512_min_ps _mm512_max_ps);
+float!(f32 in __m512, with_avx512, [9, 8, 8, 6] or [8, 8, 3, 3]: _mm512_set1_ps _mm512_fmadd_ps _mm512_add_ps _mm512_min_ps _mm512_max_ps);
 float!(f64 in __m512d, with_avx512, [6; 4] or [5, 5, 2, 2]: _mm512_set1_pd _mm512_fmadd_pd _mm512_add_pd _mm512_min_pd _mm512_max_pd);
 
 // The weights of `i8` are widened as they are loaded, and those of `Pairs` are wide already.

@@ -146,11 +146,23 @@ impl Nest {
         self.lanes.count.div_ceil(nonzero(self.box_lanes))
     }
 
-    /// Whether the kernel can read a filter where it is. A microcontroller's kernels take any step
-    /// from tap to tap, and have no cache to pack for.
+    /// Whether the kernel reads a filter where it is. A microcontroller has no cache to pack for,
+    /// and a host does not pack what few outputs read.
     pub const fn reads_filter<T: ConvElement>(&self) -> bool {
         let whole = self.lanes.count.is_multiple_of(<MathOf<T>>::PANEL);
-        !HOSTED && T::NATIVE && whole && self.lanes.steps.filter == 1 && self.origin.filter == 0
+        let pays = !HOSTED
+            || self.is_narrow_gradient() && self.components() == 1 && self.pixel_dim().is_none();
+        pays && T::NATIVE && whole && self.lanes.steps.filter == 1 && self.origin.filter == 0
+    }
+
+    /// Whether this is the gradient of a filter with too few input features to fill a tile's rows.
+    pub const fn is_narrow_gradient(&self) -> bool {
+        let mut features = 1_usize;
+        const_for!(index in 0..self.dims.len() => {
+            let axis = &self.dims[index].axis;
+            features = features.saturating_mul(if axis.window == 1 { axis.output } else { 1 });
+        });
+        HOSTED && matches!(self.gradient, Some(Gradient::Filter)) && features <= 4
     }
 
     /// Whether the kernel can read the input where it is, and write the output, given whether the

@@ -160,6 +160,9 @@ impl<'a, T: ConvElement> Plain<'a, T> {
             return self.pack(simd, block, place, to);
         }
         place.use_tensor(Side::Filter, block.origin(place.nest));
+        if HOSTED {
+            place.lens.filter = <MathOf<T>>::PANEL;
+        }
         if place.at_first_taps() { self.pack_ends(place.nest, block, to) } else { Some(()) }
     }
 

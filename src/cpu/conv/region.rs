@@ -2,10 +2,10 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::nest::{Dim, Gradient, Steps};
+use super::nest::{Dim, Steps};
 use super::place::Place;
 use super::segment::{Cursor, shared_taps};
-use crate::arch::{HOSTED, Stretch};
+use crate::arch::Stretch;
 use crate::cpu::walk::Walk;
 
 /// The region that the cursors' segments make, and the sheet of it that is next.
@@ -68,12 +68,11 @@ impl Place<'_> {
 
     /// A dim, and two of its taps, at which the box is better cut before it is split into regions.
     ///
-    /// In a depthwise filter gradient every output reads other taps, which leaves tiles of one row.
+    /// In a narrow filter gradient each output reads other taps, which leaves tiles of few rows.
     /// So the taps that all the outputs of the innermost long window read go on their own.
     pub fn cuts(&self) -> Option<(usize, [usize; 2])> {
         let long = |dim: &Dim| dim.axis.output > 2 && dim.axis.window > 2 * dim.axis.output;
-        (HOSTED && self.nest.depthwise && matches!(self.nest.gradient, Some(Gradient::Filter)))
-            .then_some(())?;
+        self.nest.is_narrow_gradient().then_some(())?;
         let index = self.nest.dims.iter().rposition(long)?;
         Some((index, shared_taps(&self.nest.dims.get(index)?.axis)))
     }

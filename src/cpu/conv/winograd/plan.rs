@@ -18,7 +18,9 @@ const PACK: f32 = 4.0;
 /// What it costs to start the kernel on one component of a box.
 const CALL: f32 = 1500.0;
 /// With fewer outputs than this for each weight, the kernel waits for the weights.
-const FEWEST_OUTPUTS: usize = 12;
+const FEWEST_OUTPUTS: f32 = 12.0;
+/// More weights than this, in all the components, outgrow the last cache and come at half the speed.
+const MOST_CACHED: f32 = 3e6;
 /// The estimate is rough, so it must win by a margin.
 const MARGIN: f32 = 0.93;
 /// A box holds at least one of each interleaved tile, so a wide dilation makes it large. Past this
@@ -142,8 +144,12 @@ const fn cost<T: ConvElement>(nest: &Nest, folds: usize) -> f32 {
     });
     let (lanes, blocks) = (nest.lanes.count.next_multiple_of(WORDS) as f32, nest.blocks() as f32);
     let weights = nest.room.window as f32 * lanes;
-    let multiply =
-        (pairs * step::<T>(nest.lanes.count)).max(weights * boxes * FEWEST_OUTPUTS as f32);
+    let wait = if weights * nest.components() as f32 > MOST_CACHED {
+        2.0 * FEWEST_OUTPUTS
+    } else {
+        FEWEST_OUTPUTS
+    };
+    let multiply = (pairs * step::<T>(nest.lanes.count)).max(weights * boxes * wait);
     let (input_rounds, weight_rounds) = match tap_boxes > 1.0 {
         true => (blocks, boxes),
         false => (1.0, if blocks > 1.0 { boxes } else { 1.0 }),
