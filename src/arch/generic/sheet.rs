@@ -185,7 +185,12 @@ unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
     let (strips, rest) = (vectors / nonzero(wide), vectors % nonzero(wide));
     let weight_bytes =
         (taps.count * sheet.runs.len()).saturating_mul(sheet.lanes * size_of::<A::Weights>());
+    // Whole cache lines of a depthwise strip stay too, for the next line of outputs to read again.
+    let line_bytes =
+        (rows.count * sheet.runs.len()).saturating_mul(sheet.lanes * size_of::<A::Inputs>());
+    let rereads = DEPTHWISE && V::LANES == A::PANEL && lines.count > 1 && line_bytes > 40 << 10;
     if HOSTED
+        && !rereads
         && (wide * V::LANES).is_multiple_of(A::PANEL)
         && strips >= 3
         && weight_bytes <= 24 << 10

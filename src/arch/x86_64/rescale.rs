@@ -73,37 +73,62 @@ fn in_avx2(sums: &mut Sums<'_, i32, i8>) -> Option<()> {
     )
 }
 
-/// The same.
+/// The same. A right shift with halves away from zero adds half a step, and takes 1 off a negative
+/// number. Where nothing can overflow, that half and the zero point join the first rounding.
 #[target_feature(enable = "avx512f")]
 fn in_avx512(sums: &mut Sums<'_, i32, i8>) -> Option<()> {
-    let (zero_point, nudge) = (_mm512_set1_epi32(sums.zero_point), _mm512_set1_epi64(1 << 30));
-    let [low, high] = sums.clamp.map(|end| i32::from(end) - sums.zero_point);
-    let (low, high) = (_mm512_set1_epi32(low), _mm512_set1_epi32(high));
+    let (zero, zero_point) = (_mm512_setzero_si512(), _mm512_set1_epi32(sums.zero_point));
+    let (low, high) = (_mm_set1_epi8(sums.clamp[0]), _mm_set1_epi8(sums.clamp[1]));
+    // What adds the odd lanes of `offsets` to the top of a product, and rounds it.
+    let nudge = |offsets| {
+        let wide = _mm512_srai_epi64::<1>(_mm512_maskz_mov_epi32(0xAAAA, offsets));
+        _mm512_add_epi64(wide, _mm512_set1_epi64(1 << 30))
+    };
     sums.write::<16, _>(
         |multipliers, shifts| {
             let (even, shift) = (must_cast(multipliers), _mm512_abs_epi32(must_cast(shifts)));
             let half = _mm512_srli_epi32::<1>(_mm512_sllv_epi32(_mm512_set1_epi32(1), shift));
-            Scales { even, odd: _mm512_srli_epi64::<32>(even), shift, half }
+            // An offset is under 512 halves. A lane with no shift has a half of 0, which wraps.
+            let room = _mm512_srli_epi32::<9>(_mm512_sub_epi32(_mm512_set1_epi32(i32::MAX), even));
+            let fits = _mm512_cmplt_epu32_mask(_mm512_sub_epi32(half, _mm512_set1_epi32(1)), room);
+            let tame = fits == u16::MAX;
+            let offsets = if tame {
+                _mm512_add_epi32(_mm512_sllv_epi32(zero_point, shift), half)
+            } else {
+                zero
+            };
+            let nudges = [nudge(_mm512_slli_epi64::<32>(offsets)), nudge(offsets)];
+            (Scales { even, odd: _mm512_srli_epi64::<32>(even), shift, half }, nudges, tame)
         },
-        |scales, sums| {
+        |(scales, nudges, tame), sums| {
             let sums = must_cast(*sums);
             let odd = _mm512_shuffle_epi32::<0xF5>(sums);
-            let even = _mm512_add_epi64(multiply_even_512(sums, scales.even), nudge);
-            let odd = _mm512_add_epi64(multiply_even_512(odd, scales.odd), nudge);
+            let even = _mm512_add_epi64(multiply_even_512(sums, scales.even), nudges[0]);
+            let odd = _mm512_add_epi64(multiply_even_512(odd, scales.odd), nudges[1]);
             let top = _mm512_mask_blend_epi32(
                 0xAAAA,
                 _mm512_srli_epi64::<31>(even),
                 _mm512_add_epi64(odd, odd),
             );
-            let size = _mm512_srlv_epi32(
-                _mm512_add_epi32(_mm512_abs_epi32(top), scales.half),
-                scales.shift,
-            );
-            let zero = _mm512_setzero_si512();
-            let scaled =
-                _mm512_mask_sub_epi32(size, _mm512_cmplt_epi32_mask(top, zero), zero, size);
-            let clamped = _mm512_min_epi32(_mm512_max_epi32(scaled, low), high);
-            must_cast(_mm512_cvtepi32_epi8(_mm512_add_epi32(clamped, zero_point)))
+            let scaled = if *tame {
+                _mm512_srav_epi32(
+                    _mm512_add_epi32(top, _mm512_srai_epi32::<31>(sums)),
+                    scales.shift,
+                )
+            } else {
+                let size = _mm512_srlv_epi32(
+                    _mm512_add_epi32(_mm512_abs_epi32(top), scales.half),
+                    scales.shift,
+                );
+                let size = _mm512_min_epu32(size, _mm512_set1_epi32(256));
+                _mm512_mask_sub_epi32(
+                    _mm512_add_epi32(zero_point, size),
+                    _mm512_cmplt_epi32_mask(top, zero),
+                    zero_point,
+                    size,
+                )
+            };
+            must_cast(_mm_min_epi8(_mm_max_epi8(_mm512_cvtsepi32_epi8(scaled), low), high))
         },
     )
 }

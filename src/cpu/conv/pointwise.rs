@@ -63,11 +63,16 @@ pub fn run<T: ConvElement>(
             bytemuck::try_cast_slice(pixels).ok()?
         } else {
             let to: &mut [Input<T>] = bytemuck::try_cast_slice_mut(staged).ok()?;
-            for (row, from) in pixels.chunks_exact(channels).enumerate() {
+            // Rows that their bundles fill are converted as one.
+            let len = if HOSTED && channels == taps * nest.depth {
+                pixels.len().max(1)
+            } else {
+                channels
+            };
+            let zero_point = ends.input_zero_point;
+            for (row, from) in pixels.chunks_exact(len).enumerate() {
                 let to = to.get_mut(row * taps * nest.depth..)?;
-                to.iter_mut()
-                    .zip(from)
-                    .for_each(|(to, from)| *to = from.input(ends.input_zero_point));
+                to.iter_mut().zip(from).for_each(|(to, from)| *to = from.input(zero_point));
             }
             &*staged
         };

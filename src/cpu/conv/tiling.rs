@@ -212,6 +212,10 @@ impl Nest {
         let all_lanes = nonzero(lanes.saturating_mul(self.outer.count));
         let most_outputs = match output_in_place {
             _ if along_pixels => pixels::MOST_OUTPUTS,
+            // Only the regions at the borders come back to these.
+            true if HOSTED && self.depthwise && window == taps => {
+                4 * budget.cache_bytes / sum / all_lanes
+            }
             true => budget.cache_bytes / sum / all_lanes,
             false => sum_bytes / sum / nonzero(self.box_lanes),
         };
