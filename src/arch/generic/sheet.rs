@@ -166,17 +166,28 @@ unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
             })
         };
 
-    let run = |[line, row, vector]: [usize; 3], [height, width]: [usize; 2], count, across| {
+    let run = |[line, row, vector]: [usize; 3],
+               [height, width]: [usize; 2],
+               count,
+               across,
+               repeats: Stretch| {
         let at = |side: usize| {
             line.wrapping_mul(lines.steps[side]).wrapping_add(row.wrapping_mul(rows.steps[side]))
         };
         let (input, output) =
             (sheet.input.as_ptr().wrapping_add(at(0)), output.wrapping_add(at(1)));
-        if count > 0 {
-            let series =
-                Series { input, output, lane: vector * V::LANES, count, across, run_steps };
+        if count > 0 && repeats.count > 0 {
+            let series = Series {
+                input,
+                output,
+                lane: vector * V::LANES,
+                count,
+                across,
+                repeats: [repeats; _],
+                run_steps,
+            };
             // SAFETY: the loops below cover the sheet once, and `in_bounds` has passed for it.
-            unsafe { tile::pick::<A, V, DEPTHWISE>(height, width, reading)(sheet, series) };
+            unsafe { tile::pick::<A, V, DEPTHWISE>(height, width, reading)(sheet, &series) };
         }
     };
 
@@ -197,18 +208,25 @@ unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
     {
         for line in 0..lines.count {
             for (first, height, count) in bands() {
-                for row in (0..count).map(|tile| first + tile * height) {
-                    run([line, row, 0], [height, wide], strips, true);
-                    run([line, row, vectors - rest], [height, rest], rest.min(1), true);
-                }
+                let down =
+                    Stretch { count, steps: rows.steps.map(|step| step.wrapping_mul(height)) };
+                run([line, first, 0], [height, wide], strips, true, down);
+                run([line, first, vectors - rest], [height, rest], rest.min(1), true, down);
             }
         }
         return Some(());
     }
     for vector in (0..vectors.div_ceil(nonzero(wide))).map(|strip| strip * wide) {
-        for line in 0..lines.count {
+        for line in 0..if HOSTED { 1 } else { lines.count } {
             for (row, height, count) in bands() {
-                run([line, row, vector], [height, (vectors - vector).min(wide)], count, false);
+                let repeats = if HOSTED { lines } else { Stretch::ONCE };
+                run(
+                    [line, row, vector],
+                    [height, (vectors - vector).min(wide)],
+                    count,
+                    false,
+                    repeats,
+                );
             }
         }
     }

@@ -2,7 +2,7 @@
 #![expect(unused_assignments, reason = "a pointer also steps past the last unrolled row")]
 #![expect(clippy::needless_range_loop, reason = "the indices are registers, and must unroll")]
 
-use super::{Register, Sheet, Start};
+use super::{Register, Sheet, Start, Stretch};
 use crate::arch::{HOSTED, Math, opaque};
 use crate::window::min;
 
@@ -14,7 +14,10 @@ pub struct Series<A: Math> {
     pub lane: usize,
     pub count: usize,
     pub across: bool,
-    /// From [`run_steps`]. A microcontroller has no stack for them.
+    /// How often it is repeated, in the input and in the output. A microcontroller has no stack for
+    /// this or the next.
+    pub repeats: [Stretch; HOSTED as usize],
+    /// From [`run_steps`].
     pub run_steps: [Option<[[usize; 2]; 2]>; HOSTED as usize],
 }
 
@@ -61,7 +64,7 @@ impl Reading {
     }
 }
 
-type Tiles<A> = unsafe fn(&Sheet<'_, A>, Series<A>);
+type Tiles<A> = unsafe fn(&Sheet<'_, A>, &Series<A>);
 
 /// The most rows of a tile with 1, 2, 3 and 4 vectors.
 pub const fn most_rows<A: Math, V: Register<A>>(depthwise: bool) -> [usize; 4] {
@@ -133,7 +136,7 @@ unsafe fn tiles<
     const READING: usize,
 >(
     sheet: &Sheet<'_, A>,
-    series: Series<A>,
+    series: &Series<A>,
 ) {
     // SAFETY: the caller's promises are those of the methods of `Tile`.
     unsafe {
@@ -141,11 +144,11 @@ unsafe fn tiles<
             #[inline(always)]
             move || {
                 let Sheet { start, runs, taps, rows, panel_step, .. } = *sheet;
-                let Series { input, output, lane, count, across, run_steps } = series;
+                let Series { input, output, lane, count, across, repeats, ref run_steps } = *series;
                 let steps = Steps::new::<A>(rows.steps[0], taps.steps, panel_step);
-                let mut first = input.wrapping_add(if READING == BROADCAST { 0 } else { lane });
-                let mut weights = sheet.weights.as_ptr().wrapping_add(steps.lane::<A>(lane));
-                let (mut output, mut lane, width) = (output.add(lane), lane, VECTORS * V::LANES);
+                let first = input.wrapping_add(if READING == BROADCAST { 0 } else { lane });
+                let weights = sheet.weights.as_ptr().wrapping_add(steps.lane::<A>(lane));
+                let (output, width) = (output.add(lane), VECTORS * V::LANES);
                 // In the input, the weights, the output and the lanes.
                 let moves = match HOSTED && across {
                     true => [
@@ -158,29 +161,41 @@ unsafe fn tiles<
                         [rows.steps[0].wrapping_mul(ROWS), 0, rows.steps[1].wrapping_mul(ROWS), 0]
                     }
                 };
-                for _ in 0..count {
-                    let mut tile = Tile::<V, ROWS, VECTORS>::new(start, lane);
-                    if const { READING != BROADCAST && READING != SEPARATE }
-                        && let Some(&Some([[x, w], [x_step, w_step]])) = run_steps.first()
-                    {
-                        let (mut input, mut weights) = (first.byte_add(x), weights.byte_add(w));
-                        for _ in runs {
-                            tile.run::<A, READING>(input, weights, short_run::<A>(), steps);
-                            input = opaque(input.wrapping_byte_add(x_step));
-                            weights = weights.wrapping_byte_add(w_step);
+                let repeats = repeats.first().unwrap_or(&Stretch::ONCE);
+                for turn in 0..repeats.count {
+                    let (mut first, mut weights) =
+                        (first.wrapping_add(turn.wrapping_mul(repeats.steps[0])), weights);
+                    let (mut output, mut lane) =
+                        (output.wrapping_add(turn.wrapping_mul(repeats.steps[1])), lane);
+                    for _ in 0..count {
+                        let mut tile = Tile::<V, ROWS, VECTORS>::new(start, lane);
+                        if const { READING != BROADCAST && READING != SEPARATE }
+                            && let Some(&Some([[x, w], [x_step, w_step]])) = run_steps.first()
+                        {
+                            let (mut input, mut weights) = (first.byte_add(x), weights.byte_add(w));
+                            for _ in runs {
+                                tile.run::<A, READING>(input, weights, short_run::<A>(), steps);
+                                input = opaque(input.wrapping_byte_add(x_step));
+                                weights = weights.wrapping_byte_add(w_step);
+                            }
+                        } else {
+                            for &[x, w] in runs {
+                                tile.run::<A, READING>(
+                                    first.add(x),
+                                    weights.add(w),
+                                    taps.count,
+                                    steps,
+                                );
+                            }
                         }
-                    } else {
-                        for &[x, w] in runs {
-                            tile.run::<A, READING>(first.add(x), weights.add(w), taps.count, steps);
+                        tile.finish(sheet, output);
+                        (first, weights) =
+                            (first.wrapping_add(moves[0]), weights.wrapping_add(moves[1]));
+                        (output, lane) = (output.wrapping_add(moves[2]), lane + moves[3]);
+                        if HOSTED {
+                            // Or else each tile works its addresses out anew, and its loads wait for that.
+                            (first, weights) = (opaque(first), opaque(weights));
                         }
-                    }
-                    tile.finish(sheet, output);
-                    (first, weights) =
-                        (first.wrapping_add(moves[0]), weights.wrapping_add(moves[1]));
-                    (output, lane) = (output.wrapping_add(moves[2]), lane + moves[3]);
-                    if HOSTED {
-                        // Or else each tile works its addresses out anew, and its loads wait for that.
-                        (first, weights) = (opaque(first), opaque(weights));
                     }
                 }
             },

@@ -112,11 +112,15 @@ impl Row {
             |panels: usize| (if step == 2 { panels.div_ceil(2) } else { panels }).min(pairs.len());
         let early = pairs_before(lead);
         let late = pairs_before((lead + span.len).saturating_sub(1)).max(early);
-        let mut at = (early * step).wrapping_sub(lead).wrapping_mul(distance);
-        for pair in pairs.get_mut(early..late)? {
-            let (first, second) = (input.get(at..)?, input.get(at + distance..)?);
-            (*pair, at) =
-                (self.widened(*first.first_chunk()?, *second.first_chunk()?), at + step * distance);
+        if late > early {
+            let start = (early * step).wrapping_sub(lead).wrapping_mul(distance);
+            let mut windows = input.get(start..)?.windows(distance.checked_add(PANEL)?);
+            let mut skipped = 0;
+            for pair in pairs.get_mut(early..late)? {
+                let window = windows.nth(skipped)?;
+                *pair = self.widened(*window.first_chunk()?, *window.last_chunk()?);
+                skipped = step * distance - 1;
+            }
         }
 
         let panel = |at: usize| match at.checked_sub(lead).filter(|&at| at < span.len) {
