@@ -103,9 +103,26 @@ fn scatter<T: Copy, const N: usize>(
     output: &mut Disjoint<'_, T>,
     [start, step]: [usize; 2],
 ) -> Option<()> {
+    if HOSTED && step == 1 && count >= 4 {
+        const { assert!(N <= 16) };
+        let (values, output) = (values.get(..count.min(N))?, output.slice(start, count.min(N))?);
+        return if count >= 8 {
+            ends::<T, 8>(values, output)
+        } else {
+            ends::<T, 4>(values, output)
+        };
+    }
     for (lane, &value) in values.iter().take(count).enumerate() {
         *output.slice(start.wrapping_add(lane.wrapping_mul(step)), 1)?.first_mut()? = value;
     }
+    Some(())
+}
+
+/// Copies the first `N` elements and the last.
+#[inline(always)]
+fn ends<T: Copy, const N: usize>(from: &[T], to: &mut [T]) -> Option<()> {
+    *to.first_chunk_mut::<N>()? = *from.first_chunk()?;
+    *to.last_chunk_mut::<N>()? = *from.last_chunk()?;
     Some(())
 }
 

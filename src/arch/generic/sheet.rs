@@ -141,6 +141,22 @@ unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
     let reading = Reading::new(DEPTHWISE, rows.steps[0], taps.steps[0]);
     let run_steps = [if const { HOSTED && DEPTHWISE } { tile::run_steps(sheet) } else { None }; _];
 
+    // The gradient of a 3×3 filter, which then loads each of its two tensors from the cache once.
+    if const { HOSTED && DEPTHWISE && A::FLOAT }
+        && [rows.count, lines.count] == [3, 3]
+        && taps.count > 3
+        && let Some(tiles) = tile::stacked::<A, V>(reading)
+    {
+        for lane in (0..vectors).map(|vector| vector * V::LANES) {
+            let (input, repeats) = (sheet.input.as_ptr(), [Stretch::ONCE; _]);
+            let series =
+                Series { input, output, lane, count: 1, across: false, repeats, run_steps };
+            // SAFETY: the tiles cover the sheet once, and `in_bounds` has passed for it.
+            unsafe { tiles(sheet, &series) };
+        }
+        return Some(());
+    }
+
     let mut wide = match rows.count {
         ..=2 => const { tile::most_vectors::<A, V>(DEPTHWISE, 2) },
         3 => const { tile::most_vectors::<A, V>(DEPTHWISE, 3) },

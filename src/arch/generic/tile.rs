@@ -51,6 +51,8 @@ const BROADCAST: usize = 3;
 /// An input for each lane, loaded for each row and tap. The values 1 and 2 are the number of taps
 /// from one row to the next: such rows share the inputs that they load.
 const SEPARATE: usize = 0;
+/// As 1, where a tile's vectors are the same lanes of several lines, and so share their weights.
+const STACKED: usize = 4;
 
 impl Reading {
     #[inline(always)]
@@ -65,6 +67,12 @@ impl Reading {
 }
 
 type Tiles<A> = unsafe fn(&Sheet<'_, A>, &Series<A>);
+
+/// The tile of a whole sheet of three lines of three rows, one register wide, if `reading` allows.
+#[inline(always)]
+pub fn stacked<A: Math, V: Register<A>>(reading: Reading) -> Option<Tiles<A>> {
+    (reading.0 == 1).then_some(tiles::<A, V, 3, 3, STACKED>)
+}
 
 /// The most rows of a tile with 1, 2, 3 and 4 vectors.
 pub const fn most_rows<A: Math, V: Register<A>>(depthwise: bool) -> [usize; 4] {
@@ -143,9 +151,10 @@ unsafe fn tiles<
         V::enable(
             #[inline(always)]
             move || {
-                let Sheet { start, runs, taps, rows, panel_step, .. } = *sheet;
+                let Sheet { start, runs, taps, rows, lines, panel_step, .. } = *sheet;
                 let Series { input, output, lane, count, across, repeats, ref run_steps } = *series;
-                let steps = Steps::new::<A>(rows.steps[0], taps.steps, panel_step);
+                let steps =
+                    Steps::new::<A>([rows.steps[0], lines.steps[0]], taps.steps, panel_step);
                 let first = input.wrapping_add(if READING == BROADCAST { 0 } else { lane });
                 let weights = sheet.weights.as_ptr().wrapping_add(steps.lane::<A>(lane));
                 let (output, width) = (output.add(lane), VECTORS * V::LANES);
@@ -168,8 +177,8 @@ unsafe fn tiles<
                     let (mut output, mut lane) =
                         (output.wrapping_add(turn.wrapping_mul(repeats.steps[1])), lane);
                     for _ in 0..count {
-                        let mut tile = Tile::<V, ROWS, VECTORS>::new(start, lane);
-                        if const { READING != BROADCAST && READING != SEPARATE }
+                        let mut tile = Tile::<V, ROWS, VECTORS>::new::<A, READING>(start, lane);
+                        if const { READING == 1 || READING == 2 }
                             && let Some(&Some([[x, w], [x_step, w_step]])) = run_steps.first()
                         {
                             let (mut input, mut weights) = (first.byte_add(x), weights.byte_add(w));
@@ -188,7 +197,7 @@ unsafe fn tiles<
                                 );
                             }
                         }
-                        tile.finish(sheet, output);
+                        tile.finish::<A, READING>(sheet, output);
                         (first, weights) =
                             (first.wrapping_add(moves[0]), weights.wrapping_add(moves[1]));
                         (output, lane) = (output.wrapping_add(moves[2]), lane + moves[3]);
@@ -205,8 +214,9 @@ unsafe fn tiles<
 
 #[derive(Clone, Copy)]
 struct Steps {
-    /// Between rows, in the input.
+    /// Between rows and between lines, in the input.
     row: usize,
+    line: usize,
     /// Between taps, in the input and in the weights.
     tap: [usize; 2],
     /// Between panels, in the weights.
@@ -217,11 +227,11 @@ struct Steps {
 
 impl Steps {
     #[inline(always)]
-    fn new<A: Math>(row: usize, tap: [usize; 2], panel: usize) -> Self {
+    fn new<A: Math>([row, line]: [usize; 2], tap: [usize; 2], panel: usize) -> Self {
         let bytes = tap[0].wrapping_mul(size_of::<A::Inputs>());
         let tap_bytes =
             if HOSTED { opaque(core::ptr::without_provenance::<u8>(bytes)).addr() } else { bytes };
-        Self { row, tap, panel, tap_bytes }
+        Self { row, line, tap, panel, tap_bytes }
     }
 
     /// Where the weights of `lane` are. A tile is whole panels or lies within one, so this also
@@ -308,9 +318,9 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
         }
     }
 
-    /// Adds `TAPS` taps to rows that are `STRIDE` taps apart, and loads each input once.
+    /// Adds `TAPS` taps to rows that are one or two taps apart, and loads each input once.
     #[inline(always)]
-    unsafe fn slide<A: Math, const TAPS: usize, const STRIDE: usize>(
+    unsafe fn slide<A: Math, const TAPS: usize, const READING: usize>(
         &mut self,
         input: *const A::Inputs,
         weights: *const A::Weights,
@@ -318,11 +328,17 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
     ) where
         V: Register<A>,
     {
+        let stride = const { if READING == STACKED { 1 } else { READING } };
         // SAFETY: each address is that of some row's tap, which is in the sheet.
         unsafe {
             for vector in 0..VECTORS {
-                let (input, weights) =
-                    (input.add(vector * V::LANES), weights.add(steps.lane::<A>(vector * V::LANES)));
+                let (input, weights) = match READING {
+                    STACKED => (input.add(vector * steps.line), weights),
+                    _ => (
+                        input.add(vector * V::LANES),
+                        weights.add(steps.lane::<A>(vector * V::LANES)),
+                    ),
+                };
                 let mut w = [V::load_weights(weights); TAPS];
                 for tap in 1..TAPS {
                     w[tap] = V::load_weights(weights.add(tap * steps.tap[1]));
@@ -330,13 +346,13 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
                 // An input at a time, so that each is used up as soon as it is loaded.
                 let mut next = input;
                 unrolled!(row in 0..ROWS => {
-                    for offset in 0..if row + 1 < ROWS { STRIDE } else { TAPS } {
+                    for offset in 0..if row + 1 < ROWS { stride } else { TAPS } {
                         if offset < TAPS {
                             let x = V::load_inputs(next);
                             for back in 0..3 {
-                                if back <= row && offset + back * STRIDE < TAPS {
+                                if back <= row && offset + back * stride < TAPS {
                                     let sums = &mut self.0[row - back][vector];
-                                    *sums = V::pin(V::mul_add(*sums, x, w[offset + back * STRIDE]));
+                                    *sums = V::pin(V::mul_add(*sums, x, w[offset + back * stride]));
                                 }
                             }
                         }
@@ -349,7 +365,7 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
 
     /// Starts each sum at its bias, or at 0.
     #[inline(always)]
-    unsafe fn new<A: Math>(start: Start<'_, A::Acc>, lane: usize) -> Self
+    unsafe fn new<A: Math, const READING: usize>(start: Start<'_, A::Acc>, lane: usize) -> Self
     where
         V: Register<A>,
     {
@@ -358,7 +374,10 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
             let mut row = [V::zero(); VECTORS];
             if let Start::Bias(bias) = start {
                 for vector in 0..VECTORS {
-                    row[vector] = V::load(bias.as_ptr().add(lane + vector * V::LANES));
+                    row[vector] = V::load(
+                        bias.as_ptr()
+                            .add(lane + if READING == STACKED { 0 } else { vector * V::LANES }),
+                    );
                 }
             }
             let mut tile = core::mem::zeroed::<[[V; VECTORS]; ROWS]>();
@@ -370,18 +389,22 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
     /// Adds the earlier sums, clamps and stores. Adding those last keeps the rounding of a long
     /// sum small.
     #[inline(always)]
-    unsafe fn finish<A: Math>(mut self, sheet: &Sheet<'_, A>, mut output: *mut A::Acc)
-    where
+    unsafe fn finish<A: Math, const READING: usize>(
+        mut self,
+        sheet: &Sheet<'_, A>,
+        mut output: *mut A::Acc,
+    ) where
         V: Register<A>,
     {
         let row_step = sheet.rows.steps[1];
+        let vector_step = if READING == STACKED { sheet.lines.steps[1] } else { V::LANES };
         // SAFETY: every row and vector of the tile is in the sheet's output.
         unsafe {
             if let Start::Output = sheet.start {
                 let mut earlier = output.cast_const();
                 unrolled!(row in 0..ROWS => {
                     for vector in 0..VECTORS {
-                        let sums = V::load(earlier.add(vector * V::LANES));
+                        let sums = V::load(earlier.add(vector * vector_step));
                         self.0[row][vector] = V::add(self.0[row][vector], sums);
                     }
                     earlier = opaque(earlier.wrapping_add(row_step));
@@ -398,7 +421,7 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
             }
             unrolled!(row in 0..ROWS => {
                 for vector in 0..VECTORS {
-                    V::store(self.0[row][vector], output.add(vector * V::LANES));
+                    V::store(self.0[row][vector], output.add(vector * vector_step));
                 }
                 output = opaque(output.wrapping_add(row_step)).cast_mut();
             });

@@ -22,7 +22,7 @@ use super::pixels;
 use super::place::Place;
 use super::region::Region;
 use super::segment::Span;
-use crate::arch::{Disjoint, Lodger, Multiply, Sheet, Simd, WORDS};
+use crate::arch::{Disjoint, HOSTED, Lodger, Multiply, Sheet, Simd, WORDS};
 use crate::conv::{ConvElement, Ends};
 use crate::cpu::scratch::Scratch;
 use crate::error::Error;
@@ -103,7 +103,7 @@ impl<T: ConvElement> Job<'_, T> {
             }
             loop {
                 job.load(work)?;
-                job.multiply(work, &mut output)?;
+                job.multiply(0, work, &mut output)?;
                 if !work.place.next_taps() {
                     break;
                 }
@@ -182,16 +182,24 @@ impl<T: ConvElement> Job<'_, T> {
         }
     }
 
-    /// Runs the kernel on `work`'s box, in up to three parts.
-    #[inline(always)]
-    fn multiply(&self, work: &mut Work<'_, T>, output: &mut Disjoint<'_, T>) -> Option<()> {
-        let Some((dim, cuts)) = work.place.cuts() else { return self.sheets(work, output) };
+    /// Runs the kernel on `work`'s box, in up to three parts along each dim from `first` on.
+    #[cfg_attr(target_os = "none", inline(always))]
+    fn multiply(
+        &self,
+        first: usize,
+        work: &mut Work<'_, T>,
+        output: &mut Disjoint<'_, T>,
+    ) -> Option<()> {
+        let Some((dim, cuts)) = (if const { HOSTED } { work.place.cuts(first) } else { None })
+        else {
+            return self.sheets(work, output);
+        };
         let taps = work.place.cursors.get(dim)?.taps;
         let mut start = taps.start;
         for end in cuts.into_iter().chain([usize::MAX]).map(|cut| cut.min(taps.end())) {
             if end > start {
                 work.place.cursors.get_mut(dim)?.taps = Span { start, len: end - start };
-                self.sheets(work, output)?;
+                self.multiply(dim + 1, work, output)?;
                 (work.taps_at.0, start) = (false, end);
             }
         }

@@ -66,15 +66,17 @@ impl Place<'_> {
         Some(())
     }
 
-    /// A dim, and two of its taps, at which the box is better cut before it is split into regions.
+    /// The first dim from `first` on at which the box is better cut before it is split into regions,
+    /// and the two taps to cut it at.
     ///
-    /// In a narrow filter gradient each output reads other taps, which leaves tiles of few rows.
-    /// So the taps that all the outputs of the innermost long window read go on their own.
-    pub fn cuts(&self) -> Option<(usize, [usize; 2])> {
+    /// In a narrow filter gradient each output reads other taps, which leaves tiles of few rows. So
+    /// the taps that all the outputs of a long window read go on their own.
+    pub fn cuts(&self, first: usize) -> Option<(usize, [usize; 2])> {
         let long = |dim: &Dim| dim.axis.output > 2 && dim.axis.window > 2 * dim.axis.output;
         self.nest.is_narrow_gradient().then_some(())?;
-        let index = self.nest.dims.iter().rposition(long)?;
-        Some((index, shared_taps(&self.nest.dims.get(index)?.axis)))
+        let (index, dim) =
+            self.nest.dims.iter().enumerate().skip(first).find(|(_, dim)| long(dim))?;
+        Some((index, shared_taps(&dim.axis)))
     }
 }
 

@@ -196,8 +196,11 @@ impl Nest {
         let narrowest = if HOSTED { panel } else { min(strip, self.lanes.count) };
 
         // A window gets half the staged inputs, so that a box has room for its neighbours.
-        let most_taps =
-            if HOSTED && self.depthwise { budget.depthwise_taps() } else { budget.taps };
+        let most_taps = if HOSTED && self.depthwise && weight > 0 {
+            budget.depthwise_taps()
+        } else {
+            budget.taps
+        };
         let most_taps = min(most_taps, weight_bytes / nonzero(narrowest * weight));
         let (window, taps, runs) = self.tile_taps(most_taps, budget.runs, most_inputs / 2);
 
