@@ -24,7 +24,6 @@ mod generic;
 #[cfg(helium)]
 mod helium;
 pub(crate) mod integer;
-mod interleave;
 mod lodger;
 mod math;
 pub(crate) mod pool;
@@ -61,9 +60,9 @@ pub(crate) use disjoint::Disjoint;
 pub(crate) use dot::Dot;
 pub(crate) use floats::{Floats, Transform, settle};
 pub(crate) use generic::{Register, Sheet, Start, Stretch};
-pub(crate) use interleave::interleave;
 pub(crate) use lodger::Lodger;
 pub(crate) use math::{Math, Pairs};
+pub(crate) use native::interleave;
 pub(crate) use rescale::{Sums, rescale_i8, rescale_i16};
 pub(crate) use spans::{Cell, Grid, nearest_span};
 pub(crate) use transpose::transpose;

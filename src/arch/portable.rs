@@ -1,5 +1,6 @@
 //! Targets with no instruction set of their own here.
 
+pub use super::generic::interleave;
 use super::generic::{Multiplying, Register, Routine, Sheet};
 pub(super) use super::rescale::plain_i8 as rescale_i8;
 use super::{Dot, HOSTED, Isa, Math, Simd};

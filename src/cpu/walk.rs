@@ -203,23 +203,20 @@ fn copy_rows<S: Copy, D: Pod>(
     len: usize,
     convert: impl Fn(S) -> D + Copy,
 ) -> Option<()> {
-    // A row of one panel is the commonest, and too short to pay for a loop.
-    if len == 16 {
-        for row in 0..rows.count {
-            let [a, b] = stepped(at, &rows, row);
-            *to.slice(b, 16)?.first_chunk_mut::<16>()? =
-                converted(*from.get(a..)?.first_chunk()?, convert);
-        }
-        return Some(());
+    macro_rules! in_pieces {
+        ($size:literal) => {
+            for row in 0..rows.count {
+                let [a, b] = stepped(at, &rows, row);
+                pieces::<S, D, $size>(from.get(a..)?.get(..len)?, to.slice(b, len)?, convert)?;
+            }
+        };
     }
-    for row in 0..rows.count {
-        let [a, b] = stepped(at, &rows, row);
-        let (from, to) = (from.get(a..)?.get(..len)?, to.slice(b, len)?);
-        if len > 16 {
-            pieces::<S, D, 16>(from, to, convert)?
-        } else {
-            pieces::<S, D, 4>(from, to, convert)?
-        }
+    // Within an arm the compiler knows how many pieces there are, and a short row has no loop.
+    match len {
+        ..8 => in_pieces!(4),
+        8..16 => in_pieces!(8),
+        16..32 => in_pieces!(16),
+        _ => in_pieces!(16),
     }
     Some(())
 }

@@ -7,6 +7,7 @@ use core::arch::aarch64::{int32x4_t, uint32x4_t, vzip1q_u32, vzip2q_u32};
 
 use registers::Registers;
 
+pub use super::generic::interleave;
 use super::generic::{Multiplying, Register, Routine, Sheet};
 use super::{Dot, Isa, Math, Simd, Sums};
 

@@ -74,3 +74,10 @@ pub trait Register<A: Math>: Copy {
         sums
     }
 }
+
+/// The bytes of `first` and `second` in turn.
+#[cfg_attr(target_arch = "x86_64", allow(dead_code, reason = "SSE2 has its own"))]
+#[inline(always)]
+pub fn interleave(first: [i8; 16], second: [i8; 16]) -> [i8; 32] {
+    core::array::from_fn(|index| [first, second][index % 2][index / 2])
+}

@@ -3,7 +3,9 @@
 mod registers;
 mod rescale;
 
-use core::arch::x86_64::{__m128, __m512i, _MM_TRANSPOSE4_PS};
+use core::arch::x86_64::{
+    __m128, __m512i, _MM_TRANSPOSE4_PS, _mm_unpackhi_epi8, _mm_unpacklo_epi8,
+};
 
 use avx2::with_avx2;
 use avx512::{with_avx512, with_vnni};
@@ -113,4 +115,20 @@ pub(super) fn transpose(rows: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
     // SAFETY: this module is compiled only where SSE2 is part of the target.
     unsafe { _MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d) };
     bytemuck::must_cast([a, b, c, d])
+}
+
+#[inline(always)]
+pub fn interleave(first: [i8; 16], second: [i8; 16]) -> [i8; 32] {
+    let (first, second) = (bytemuck::must_cast(first), bytemuck::must_cast(second));
+    // SAFETY: as in `transpose`, and the `asm!` block is empty.
+    unsafe {
+        let (mut low, mut high) =
+            (_mm_unpacklo_epi8(first, second), _mm_unpackhi_epi8(first, second));
+        // Or else the compiler widens the bytes first, which takes three times the shuffles.
+        core::arch::asm!(
+            "/* {0} {1} */", inout(xmm_reg) low, inout(xmm_reg) high,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+        bytemuck::must_cast([low, high])
+    }
 }

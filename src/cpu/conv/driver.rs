@@ -16,7 +16,7 @@ use core::ops::Range;
 use core::sync::atomic::AtomicBool;
 
 use super::compute::{Acc, Inputs, MathOf};
-use super::nest::{Nest, Side};
+use super::nest::{InPlace, Nest, Side};
 use super::pack::{Block, Panels, PanelsMut, Plain};
 use super::pixels;
 use super::place::Place;
@@ -25,7 +25,6 @@ use super::segment::Span;
 use crate::arch::{Disjoint, HOSTED, Lodger, Multiply, Sheet, Simd, WORDS};
 use crate::conv::{ConvElement, Ends};
 use crate::cpu::scratch::Scratch;
-use crate::error::Error;
 use crate::window::nonzero;
 
 /// [`Plain::prepare`]. It comes as a pointer so that firmware with packed weights links no packer.
@@ -33,20 +32,7 @@ type Pack<T> = fn(&Plain<'_, T>, Simd, Block, &mut Place<'_>, &mut PanelsMut<'_,
 
 pub enum Source<'a, T: ConvElement> {
     Packed(Panels<'a, T>),
-    Plain(&'a Plain<'a, T>, Pack<T>),
-}
-
-impl<'a, T: ConvElement> Source<'a, T> {
-    /// The weights of `nest`, which are split off `bytes`.
-    #[inline(always)]
-    pub fn packed(nest: &Nest, bytes: &mut &'a [u8]) -> Result<Self, Error> {
-        Panels::read(nest, bytes).map(Self::Packed).ok_or(Error::Misaligned)
-    }
-
-    #[inline(always)]
-    pub fn plain(weights: &'a Plain<'a, T>) -> Self {
-        Self::Plain(weights, |plain, simd, block, place, to| plain.prepare(simd, block, place, to))
-    }
+    Plain(Plain<'a, T>, Pack<T>),
 }
 
 /// Runs some of a job's tasks. It returns `None` if a bounds check fails.
@@ -73,10 +59,10 @@ pub struct Work<'s, T: ConvElement> {
     staged: &'s mut [Inputs<T>],
     sums: &'s mut [Acc<T>],
     panels: PanelsMut<'s, T>,
-    /// Whether the kernel reads the caller's input, and whether it writes the caller's output.
-    in_place: (bool, bool),
+    in_place: InPlace,
     /// Whether the kernel's taps are the first of their sums, and whether they are the last.
-    taps_at: (bool, bool),
+    first_taps: bool,
+    last_taps: bool,
     /// Whether the last task left in `staged` what this one reads.
     same_inputs: bool,
     /// Whether the last task left in `panels` what this one reads.
@@ -127,8 +113,9 @@ impl<T: ConvElement> Job<'_, T> {
             staged: scratch.take(room.input)?,
             sums: scratch.take(room.sums)?,
             panels: PanelsMut::take(&mut scratch, weights, lanes)?,
-            in_place: (false, false),
-            taps_at: (true, true),
+            in_place: InPlace { input: false, output: false },
+            first_taps: true,
+            last_taps: true,
             same_inputs: false,
             same_weights: false,
         };
@@ -147,26 +134,26 @@ impl<T: ConvElement> Job<'_, T> {
         };
         place.select_outputs(turn / outers);
 
-        let (input_in_place, output_in_place) = self.in_place(block);
-        if input_in_place {
+        let in_place = self.in_place(block);
+        if in_place.input {
             place.use_tensor(Side::Input, block.origin(nest));
         }
-        match output_in_place {
+        match in_place.output {
             true => place.use_tensor(Side::Output, block.origin(nest)),
             false => place.lay_out_kernel(Side::Output, self.sum_lanes(block)),
         }
         let follows = follows && nest.room.window <= nest.room.taps;
         work.same_inputs = follows && start > 0 && !nest.depthwise;
         work.same_weights = follows && blocks * outers == 1;
-        (work.block, work.in_place) = (block, (input_in_place, output_in_place));
+        (work.block, work.in_place) = (block, in_place);
     }
 
     /// Gets the inputs and the weights of `work`'s box of taps ready for the kernel.
     #[inline(never)]
     fn load(&self, work: &mut Work<'_, T>) -> Option<()> {
         let (block, place) = (work.block, &mut work.place);
-        work.taps_at = (place.at_first_taps(), place.at_last_taps());
-        if !work.in_place.0 && !work.same_inputs {
+        (work.first_taps, work.last_taps) = (place.at_first_taps(), place.at_last_taps());
+        if !work.in_place.input && !work.same_inputs {
             self.stage(block, place, work.staged)?;
         }
         self.load_weights(work)
@@ -174,7 +161,7 @@ impl<T: ConvElement> Job<'_, T> {
 
     #[inline(always)]
     fn load_weights(&self, work: &mut Work<'_, T>) -> Option<()> {
-        match self.source {
+        match &self.source {
             Source::Plain(plain, pack) if !work.same_weights => {
                 pack(plain, self.simd, work.block, &mut work.place, &mut work.panels)
             }
@@ -200,7 +187,7 @@ impl<T: ConvElement> Job<'_, T> {
             if end > start {
                 work.place.cursors.get_mut(dim)?.taps = Span { start, len: end - start };
                 self.multiply(dim + 1, work, output)?;
-                (work.taps_at.0, start) = (false, end);
+                (work.first_taps, start) = (false, end);
             }
         }
         work.place.cursors.get_mut(dim)?.taps = taps;
@@ -213,8 +200,8 @@ impl<T: ConvElement> Job<'_, T> {
         loop {
             // Without taps there is still the bias to write, or the clamp to apply.
             if work.place.region.runs > 0
-                || work.taps_at.0
-                || work.taps_at.1 && self.ends.clamp.is_some()
+                || work.first_taps
+                || work.last_taps && self.ends.clamp.is_some()
             {
                 for component in 0..self.nest.components() {
                     let mut sheet = self.sheet(work, output, component);
@@ -240,15 +227,15 @@ impl<T: ConvElement> Job<'_, T> {
         output: &'w mut Disjoint<'_, T>,
         component: usize,
     ) -> Option<Sheet<'w, MathOf<T>>> {
-        let (block, in_place, (first, last)) = (work.block, work.in_place, work.taps_at);
+        let (block, in_place) = (work.block, work.in_place);
         let (Region { at, runs, taps, rows, lines, .. }, components) =
             (work.place.region, self.nest.components());
         let (at, panels) =
             (at.moved(work.place.lens, component), self.panels(block, &work.panels)?);
-        let (start, clamp) = self.kernel_ends(&panels, first, last);
+        let (start, clamp) = self.kernel_ends(&panels, work.first_taps, work.last_taps);
         let input =
-            if in_place.0 { bytemuck::try_cast_slice(self.input).ok()? } else { &*work.staged };
-        let sums = if in_place.1 { output.cast()? } else { Disjoint::from(&mut *work.sums) };
+            if in_place.input { bytemuck::try_cast_slice(self.input).ok()? } else { &*work.staged };
+        let sums = if in_place.output { output.cast()? } else { Disjoint::from(&mut *work.sums) };
         Some(Sheet {
             // A region without taps has no place in the input or the weights.
             input: input.get(at.input..).unwrap_or_default(),
@@ -268,7 +255,7 @@ impl<T: ConvElement> Job<'_, T> {
 
     #[inline(never)]
     fn finish(&self, work: &mut Work<'_, T>, output: &mut Disjoint<'_, T>) -> Option<()> {
-        if work.in_place.1 {
+        if work.in_place.output {
             return Some(());
         }
         self.unstage(
@@ -292,8 +279,7 @@ impl<T: ConvElement> Job<'_, T> {
         }
     }
 
-    /// Whether the kernel can read `block`'s input where it is, and write its output.
-    pub fn in_place(&self, block: Block) -> (bool, bool) {
+    pub fn in_place(&self, block: Block) -> InPlace {
         self.nest.in_place::<T>(block.lanes.len.is_multiple_of(self.width))
     }
 

@@ -58,7 +58,7 @@ impl Dim {
 impl Nest {
     /// Gives a margin to each dim where that pays.
     pub const fn add_margins<T: ConvElement>(&mut self) {
-        let (staged, along_pixels) = (!self.in_place::<T>(true).0, self.pixel_dim().is_some());
+        let (staged, along_pixels) = (!self.in_place::<T>(true).input, self.pixel_dim().is_some());
         if along_pixels || !self.depthwise {
             self.margins = along_pixels || self.margins_pay(staged);
             const_for!(index in 0..self.dims.len() => {

@@ -19,6 +19,13 @@ pub enum Side {
     Output,
 }
 
+/// Whether the kernel reads the caller's input, and writes the caller's output, where they are.
+#[derive(Clone, Copy)]
+pub struct InPlace {
+    pub input: bool,
+    pub output: bool,
+}
+
 /// The gradient that a nest works out.
 #[derive(Clone, Copy)]
 pub enum Gradient {
@@ -165,15 +172,14 @@ impl Nest {
         HOSTED && matches!(self.gradient, Some(Gradient::Filter)) && features <= 4
     }
 
-    /// Whether the kernel can read the input where it is, and write the output, given whether the
-    /// lanes fill `whole` registers.
-    pub const fn in_place<T: ConvElement>(&self, whole: bool) -> (bool, bool) {
+    /// What needs no copy, given whether the lanes fill `whole` registers.
+    pub const fn in_place<T: ConvElement>(&self, whole: bool) -> InPlace {
         let native = T::NATIVE && self.components() == 1 && self.pixel_dim().is_none();
         let whole = native && whole;
         let input = if self.depthwise { whole && self.lanes.steps.input == 1 } else { native };
         let input = input && !(HOSTED && self.margins);
         // Only a mirrored output starts past 0, and kernels do not write backwards.
-        (input, whole && self.lanes.steps.output == 1 && self.origin.output == 0)
+        InPlace { input, output: whole && self.lanes.steps.output == 1 && self.origin.output == 0 }
     }
 }
 

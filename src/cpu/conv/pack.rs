@@ -131,6 +131,7 @@ impl Block {
 }
 
 /// The caller's weights, without their rank.
+#[derive(Clone, Copy)]
 pub struct Plain<'a, T: ConvElement> {
     pub filter: &'a [T::Filter],
     pub bias: &'a [T::Bias],

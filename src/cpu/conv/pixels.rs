@@ -15,8 +15,8 @@ use super::nest::{Dim, Nest, Side};
 use super::pack::{Block, Packs, Panels};
 use super::place::Place;
 use super::segment::Cursor;
-use super::tiling::Budget;
-use crate::arch::{Disjoint, HOSTED, Math, Sheet, Start, Stretch, Sums};
+use super::tiling::{Budget, Room};
+use crate::arch::{Disjoint, HOSTED, Math, Sheet, Start, Stretch, Sums, Word};
 use crate::conv::{ConvElement, ConvGeometry, Layout};
 use crate::cpu::walk::Walk;
 use crate::window::{Axis, nonzero};
@@ -73,6 +73,18 @@ impl Nest {
         self.pixel_dim()
             .and_then(|dim| self.dims.get(dim))
             .map_or(self.lanes.count, |dim| dim.outputs)
+    }
+}
+
+impl Room {
+    /// Makes this the room for a box with rows of `row` pixels. The spare words hold a lane's
+    /// repeated weights and bias.
+    pub const fn fit_pixels<T: ConvElement>(&mut self, row: usize) {
+        let pitch = row.next_multiple_of(TILE);
+        (self.input, self.sums) = (self.input + TILE, self.outputs / nonzero(row) * pitch);
+        self.spare =
+            (self.window * <MathOf<T>>::PANEL + pitch) * size_of::<Acc<T>>() / size_of::<Word>();
+        self.runs = self.taps;
     }
 }
 

@@ -81,7 +81,7 @@ pub fn run<T: ConvElement>(
             let block = Block { outer: 0, lanes: Span::piece(start, nest.box_lanes, features) };
             let (panels, lanes, at) =
                 (all.skip(nest, block)?, block.lanes.len, first * features + start);
-            let (_, output_in_place) = job.in_place(block);
+            let output_in_place = job.in_place(block).output;
             let (mut to, step) = match output_in_place {
                 true => (output.cast()?, features),
                 false => (Disjoint::from(&mut *sums), block.padded::<T>()),

@@ -4,15 +4,14 @@
 //! Each bundles the input features in its own way, so it has its own nest and its own packed weights.
 //! The same drivers run them, on tensors that are cast to [`Byte`] or to [`Wide`].
 
-use bytemuck::{Pod, Zeroable, cast, cast_slice};
+use bytemuck::{Pod, Zeroable, cast_slice};
 
-use super::Call;
 use super::compute::{Compute, MathOf};
 use super::nest::{Dim, Nest};
 use super::pack::Plain;
 use crate::arch::{self, Dot, HOSTED, Math, Multiply, Pairs, Sheet, Simd, Sums};
 use crate::backend::Sealed;
-use crate::conv::{ConvElement, ConvGeometry, Ends};
+use crate::conv::{ConvElement, ConvGeometry};
 use crate::element::Element;
 
 /// Whether `T` is `i8`, on a host.
@@ -36,22 +35,9 @@ pub const fn plan_dot<const R: usize>(
     Some(planned)
 }
 
-impl<'a, T: ConvElement> Call<'a, T> {
-    /// The same dense call, for a `T` that [`serves`] holds for.
-    pub fn recast<U: ConvElement>(&self) -> Call<'a, U> {
-        let Ends { input_zero_point, output_zero_point, clamp } = self.ends;
-        let ends = Ends { input_zero_point, output_zero_point, clamp: clamp.map(cast) };
-        Call {
-            kernel: <MathOf<U>>::DENSE,
-            input: cast_slice(self.input),
-            ends,
-            scratch: self.scratch,
-        }
-    }
-}
-
 impl<'a, T: ConvElement> Plain<'a, T> {
-    /// The same weights, likewise.
+    /// The same weights, for a `U` whose filter and bias have the same types.
+    #[inline(always)]
     pub fn recast<U: ConvElement>(&self) -> Plain<'a, U> {
         Plain {
             filter: cast_slice(self.filter),

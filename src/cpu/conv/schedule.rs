@@ -126,23 +126,26 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
     }
 
     pub const fn scratch_len(&self) -> usize {
-        let mut len = self.nest.room.scratch + Self::LODGED_BYTES;
-        const_for!(index in 0..self.others.len() => {
-            if let Some(nest) = &self.others[index] {
-                len = max(len, nest.room.scratch);
-            }
-        });
-        len
+        self.most_scratch()[0]
     }
 
     pub const fn packed_scratch_len(&self) -> usize {
-        let mut len = self.nest.room.packed_scratch + Self::LODGED_BYTES;
+        self.most_scratch()[1]
+    }
+
+    /// What any nest needs, with plain weights and with packed ones.
+    #[inline(always)]
+    const fn most_scratch(&self) -> [usize; 2] {
+        let mut lens = [
+            self.nest.room.scratch + Self::LODGED_BYTES,
+            self.nest.room.packed_scratch + Self::LODGED_BYTES,
+        ];
         const_for!(index in 0..self.others.len() => {
             if let Some(nest) = &self.others[index] {
-                len = max(len, nest.room.packed_scratch);
+                lens = [max(lens[0], nest.room.scratch), max(lens[1], nest.room.packed_scratch)];
             }
         });
-        len
+        lens
     }
 
     /// The weights of each nest, and then the room to transform a panel.

@@ -177,21 +177,21 @@ impl Nest {
     pub const fn tile<T: ConvElement>(&mut self, budget: &Budget) {
         let (panel, lanes) = (<MathOf<T>>::PANEL, self.padded_lanes::<T>());
         let (weight, sum) = (size_of::<<MathOf<T> as Math>::Weights>(), size_of::<Acc<T>>());
-        let (input_in_place, output_in_place) =
-            self.in_place::<T>(self.lanes.count.is_multiple_of(<MathOf<T>>::GRAIN));
+        let in_place = self.in_place::<T>(self.lanes.count.is_multiple_of(<MathOf<T>>::GRAIN));
         let along_pixels = self.pixel_dim().is_some();
         let staged_lanes = if self.depthwise && !along_pixels { panel } else { 1 };
-        let most_inputs = match input_in_place {
+        let most_inputs = match in_place.input {
             true => usize::MAX,
             false => budget.input_bytes / size_of::<Inputs<T>>() / staged_lanes,
         };
 
+        // Weights that are not packed leave the larger share to the sums.
         let (weight, [weight_bytes, sum_bytes]) = match self.reads_filter::<T>() {
             true => (0, [budget.sum_bytes, budget.weight_bytes]),
             false => (weight, [budget.weight_bytes, budget.sum_bytes]),
         };
         // A microcontroller has no byte to leave idle, and its widest tile is a strip.
-        let spare = if HOSTED || !input_in_place { 0 } else { budget.input_bytes };
+        let spare = if HOSTED || !in_place.input { 0 } else { budget.input_bytes };
         let (weight_bytes, strip) = (weight_bytes + spare, max(panel, budget.strip_bytes / sum));
         let narrowest = if HOSTED { panel } else { min(strip, self.lanes.count) };
 
@@ -206,14 +206,14 @@ impl Nest {
 
         // The bias, multiplier and shift of a lane share the weights' budget.
         let fit = weight_bytes / nonzero(taps * weight + sum + 8);
-        let fit = if output_in_place { fit } else { min(fit, budget.lanes) };
-        self.box_lanes = match self.depthwise && !input_in_place || along_pixels {
+        let fit = if in_place.output { fit } else { min(fit, budget.lanes) };
+        self.box_lanes = match self.depthwise && !in_place.input || along_pixels {
             true => panel,
             false => min(lanes, balanced(lanes.div_ceil(strip), fit / strip) * strip),
         };
 
         let all_lanes = nonzero(lanes.saturating_mul(self.outer.count));
-        let most_outputs = match output_in_place {
+        let most_outputs = match in_place.output {
             _ if along_pixels => pixels::MOST_OUTPUTS,
             // Only the regions at the borders come back to these.
             true if HOSTED && self.depthwise && window == taps => {
@@ -225,30 +225,6 @@ impl Nest {
         let (outputs, inputs) = self.tile_outputs(max(most_outputs, budget.outputs), most_inputs);
 
         let components = self.components();
-        let input = if input_in_place { 0 } else { components * inputs * staged_lanes };
-        let sums = if output_in_place { 0 } else { components * outputs * self.box_lanes };
-        let spare = match components {
-            // A row of real inputs is at most twice as long as its pairs, in a quarter of the bytes.
-            1 if self.depthwise && self.depth > 1 => input,
-            1 => 0,
-            _ => max(max(input, sums), components * taps * panel),
-        };
-        let (input, sums, spare, runs) = match self.pixel_dim() {
-            Some(dim) => {
-                let row = self.dims[dim].outputs;
-                let pitch = row.next_multiple_of(pixels::TILE);
-                let repeated = (window * panel + pitch) * sum / size_of::<Word>();
-                (input + pixels::TILE, outputs / nonzero(row) * pitch, repeated, taps)
-            }
-            None => (input, sums, spare, runs),
-        };
-        let work = region::<u8>(Lodger::<Work<T>>::BYTES)
-            + region::<Cursor>(self.dims.len())
-            + region::<Loop>(self.dims.len() + 1)
-            + region::<[usize; 2]>(runs);
-        let work = (work.saturating_add(region::<Word>(spare)))
-            .saturating_add(region::<Inputs<T>>(input))
-            .saturating_add(region::<Acc<T>>(sums));
         self.room = Room {
             lanes: all_lanes,
             window,
@@ -256,16 +232,37 @@ impl Nest {
             runs,
             outputs,
             tasks: self.count_tasks(),
-            input,
-            sums,
-            spare,
-            packed_scratch: total(&[work]),
+            input: if in_place.input { 0 } else { components * inputs * staged_lanes },
+            sums: if in_place.output { 0 } else { components * outputs * self.box_lanes },
             ..Room::NONE
         };
+        self.count_bytes::<T>();
+    }
+
+    /// Completes the room of a box with what its way of working adds, and with the totals.
+    const fn count_bytes<T: ConvElement>(&mut self) {
+        let (components, Room { taps, input, sums, .. }) = (self.components(), self.room);
+        if let Some(dim) = self.pixel_dim() {
+            self.room.fit_pixels::<T>(self.dims[dim].outputs);
+        } else if components > 1 {
+            self.room.spare = max(max(input, sums), components * taps * <MathOf<T>>::PANEL);
+        } else if self.depthwise && self.depth > 1 {
+            // A row of real inputs is at most twice as long as its pairs, in a quarter of the bytes.
+            self.room.spare = input;
+        }
+        let Room { lanes, runs, input, sums, spare, .. } = self.room;
+        let work = region::<u8>(Lodger::<Work<T>>::BYTES)
+            + region::<Cursor>(self.dims.len())
+            + region::<Loop>(self.dims.len() + 1)
+            + region::<[usize; 2]>(runs);
+        let work = (work.saturating_add(region::<Word>(spare)))
+            .saturating_add(region::<Inputs<T>>(input))
+            .saturating_add(region::<Acc<T>>(sums));
+        self.room.packed_scratch = total(&[work]);
         let [weights, bias, multipliers, shifts] =
             panel_regions::<T>(self.box_weights::<T>(), self.box_lanes);
         self.room.scratch = total(&[work, weights, bias, multipliers, shifts]);
-        self.room.packed = total(&panel_regions::<T>(self.packed_weights::<T>(), all_lanes));
+        self.room.packed = total(&panel_regions::<T>(self.packed_weights::<T>(), lanes));
     }
 
     /// How many boxes of outputs and blocks of lanes there are.
