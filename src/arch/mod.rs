@@ -1,4 +1,7 @@
 //! Instruction sets, and the micro-kernels that are compiled for each.
+//!
+//! Each has one folder: `x86_64`, `aarch64`, `thumb1`, `dsp` and `helium`. A Cortex-M's files are
+//! mounted in the module whose kernels they replace.
 #![allow(unsafe_code)]
 
 /// A loop of at most nine turns that is unrolled at any `opt-level`, so what it indexes stays in
@@ -22,6 +25,7 @@ mod dot;
 mod floats;
 mod generic;
 #[cfg(helium)]
+#[path = "helium/floats/mod.rs"]
 mod helium;
 pub(crate) mod integer;
 mod lodger;
@@ -34,6 +38,7 @@ mod rescale;
 ))]
 mod shell;
 #[cfg(any(thumb1, test))]
+#[path = "thumb1/soft_float.rs"]
 mod soft_float;
 mod spans;
 pub(crate) mod strided;

@@ -5,13 +5,13 @@
 
 // Each of these has the same items. The others take from `portable` what they do not improve on.
 #[cfg(dsp)]
-#[path = "dsp/mod.rs"]
+#[path = "../dsp/integer/mod.rs"]
 mod native;
 #[cfg(helium)]
-#[path = "helium/mod.rs"]
+#[path = "../helium/integer/mod.rs"]
 mod native;
 #[cfg(thumb1)]
-#[path = "thumb1.rs"]
+#[path = "../thumb1/integer.rs"]
 mod native;
 #[cfg(not(any(thumb1, dsp, helium)))]
 use portable as native;

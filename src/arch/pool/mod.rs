@@ -26,11 +26,12 @@ macro_rules! unrolled {
 
 mod folds;
 #[cfg(helium)]
+#[path = "../helium/pool.rs"]
 mod helium;
 mod job;
 mod moves;
 #[cfg(not(helium))]
-#[cfg_attr(dsp, path = "dsp.rs")]
+#[cfg_attr(dsp, path = "../dsp/pool.rs")]
 #[cfg_attr(not(dsp), path = "plain.rs")]
 mod packed;
 #[cfg(not(helium))]

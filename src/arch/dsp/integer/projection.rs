@@ -1,8 +1,8 @@
 //! One row by two lanes. Neither is used twice, so both are widened as they are loaded.
 
-use super::super::projection::Projection;
-use super::super::{Integer, portable};
 use super::offsets;
+use crate::arch::integer::projection::Projection;
+use crate::arch::integer::{Integer, portable};
 
 /// The taps of one turn of the loop.
 const TURN: usize = 16;

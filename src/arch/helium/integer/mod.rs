@@ -101,7 +101,7 @@ pub(super) use dense::{
 pub(super) use depthwise::{WIDTH, slide, widen};
 pub(super) use rescale::{project, rescale};
 
-pub(super) use super::portable::{lane_place, tames};
+pub(super) use crate::arch::integer::portable::{lane_place, tames};
 
 pub(super) type Staged = i16;
 

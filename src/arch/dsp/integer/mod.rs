@@ -50,7 +50,7 @@ pub use pairs::{Pairs, Term};
 pub(super) use projection::project;
 pub(super) use rescale::{rescale, tames};
 
-pub(super) use super::portable::{SUBTRACTS, fill, multiply_in_place, padded_rows};
+pub(super) use crate::arch::integer::portable::{SUBTRACTS, fill, multiply_in_place, padded_rows};
 
 pub(super) type Staged = i16;
 

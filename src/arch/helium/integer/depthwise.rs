@@ -1,9 +1,9 @@
 //! Eight lanes of one window at a time. A cell is one vector of halves. The even and the odd lanes
 //! are summed apart, and interleaved as they are stored.
 
-use super::super::slider::Slide;
-use super::super::{Integer, Line};
 use crate::arch::Stretch;
+use crate::arch::integer::slider::Slide;
+use crate::arch::integer::{Integer, Line};
 
 pub const WIDTH: usize = 8;
 

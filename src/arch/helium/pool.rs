@@ -6,10 +6,10 @@
 
 use core::arch::asm;
 
-use super::FEW_TAPS;
-use super::folds::{FloatMean, Fold, inverse};
-use super::job::{Job, Loop};
 use crate::arch::helium::replace_flags;
+use crate::arch::pool::FEW_TAPS;
+use crate::arch::pool::folds::{FloatMean, Fold, inverse};
+use crate::arch::pool::job::{Job, Loop};
 
 /// Assembly that repeats lines for each register `q\r` of a block.
 macro_rules! each_register {

@@ -5,7 +5,7 @@ mod tile;
 
 use core::arch::asm;
 
-use super::{Math, Sheet, Start};
+use crate::arch::{Math, Sheet, Start};
 use tile::{ALONG, COLUMN, Kernels, LANES, LANEWISE, PAIRS, ROWS, STRIDED, Tiles, kernels};
 
 /// The flags of an underflow and of a subnormal input.

@@ -3,7 +3,7 @@
 use core::arch::asm;
 use core::marker::PhantomData;
 
-use super::folds::{Fold, inverse};
+use crate::arch::pool::folds::{Fold, inverse};
 
 /// The result of an instruction that computes `{0}` from the operands that follow it.
 ///

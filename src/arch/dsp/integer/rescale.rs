@@ -1,8 +1,8 @@
 //! `smmlar` rounds a doubled product as the definition's first rounding does, and adds the half of
 //! the second in the same instruction.
 
-use super::super::sums::Rescale;
-use super::super::{Integer, portable};
+use crate::arch::integer::sums::Rescale;
+use crate::arch::integer::{Integer, portable};
 
 /// The longest shift that leaves room for the zero point above it.
 const SHORT: i32 = 22;

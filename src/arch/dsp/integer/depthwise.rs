@@ -1,9 +1,9 @@
 //! Four lanes of one window at a time. A cell is two words.
 
-use super::super::slider::Slide;
-use super::super::{Integer, Line};
 use super::offsets;
 use crate::arch::Stretch;
+use crate::arch::integer::slider::Slide;
+use crate::arch::integer::{Integer, Line};
 
 pub const WIDTH: usize = 4;
 

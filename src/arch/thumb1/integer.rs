@@ -3,15 +3,15 @@
 
 use core::arch::naked_asm;
 
-pub(super) use super::portable::{
+pub(super) use crate::arch::integer::portable::{
     SUBTRACTS, Staged, TILING, WIDTH, fill, lane_place, multiply_in_place, padded_rows, stage,
     staged_words, tames, widen,
 };
-use super::product::Pass;
-use super::projection::Projection;
-use super::slider::Slide;
-use super::sums::{Output, Rescale};
-use super::{Integer, portable};
+use crate::arch::integer::product::Pass;
+use crate::arch::integer::projection::Projection;
+use crate::arch::integer::slider::Slide;
+use crate::arch::integer::sums::{Output, Rescale};
+use crate::arch::integer::{Integer, portable};
 
 pub(super) const PANEL: usize = 1;
 

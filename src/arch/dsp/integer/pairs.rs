@@ -9,10 +9,10 @@
 //!
 //! Every factor fits a half, so the tiles are those of any dense layer.
 
-use super::super::product::Pass;
-use super::super::{Grid, Grids, Line, Sums, Tiling};
 use super::dense::{PANEL, ROWS, TILING, multiply_with, staged_words, widen};
 use super::{fill, offsets, padded_rows};
+use crate::arch::integer::product::Pass;
+use crate::arch::integer::{Grid, Grids, Line, Sums, Tiling};
 
 /// Sums come in multiples of this many.
 const QUAD: usize = 4;

@@ -3,10 +3,10 @@
 //! Inputs are staged as `[pair of taps][row]`, always with room for [`ROWS`] rows, so that the step
 //! from pair to pair is a constant. The weights of two lanes are widened beside them.
 
-use super::super::product::{Pass, Tiling};
-use super::super::{Grid, Integer, Line, convert, portable};
 use super::{offsets, padded_rows};
 use crate::arch::Stretch;
+use crate::arch::integer::product::{Pass, Tiling};
+use crate::arch::integer::{Grid, Integer, Line, convert, portable};
 
 pub const PANEL: usize = 2;
 pub const ROWS: usize = 24;

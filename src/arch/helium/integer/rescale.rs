@@ -1,9 +1,9 @@
 //! `vqrdmulh` is the definition's first rounding of `i8` sums, and `vqdmulh` keeps all that the one
 //! rounding of `i16` sums needs. `vrshl` then rounds halves upwards.
 
-use super::super::Integer;
-use super::super::projection::Projection;
-use super::super::sums::{Output, Rescale, Scale};
+use crate::arch::integer::Integer;
+use crate::arch::integer::projection::Projection;
+use crate::arch::integer::sums::{Output, Rescale, Scale};
 
 /// Whether negative halves have to round downwards. That makes no difference under a ReLU.
 #[inline(always)]
@@ -17,7 +17,7 @@ pub unsafe fn rescale<T: Integer, const STEP: usize>(args: &Rescale<T>) -> bool 
     unsafe {
         // Four lanes are stored at once, so they have to be contiguous.
         match args.lanes.step == 1 {
-            false => super::super::portable::rescale::<T, STEP>(args),
+            false => crate::arch::integer::portable::rescale::<T, STEP>(args),
             true if is_signed::<T>(args.output) => panels::<T, STEP, 1>(args) < 0,
             true => panels::<T, STEP, 0>(args) < 0,
         }

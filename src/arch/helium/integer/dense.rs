@@ -6,9 +6,9 @@
 
 use core::ops::Range;
 
-use super::super::product::{Pass, Tiling};
-use super::super::{Grid, Integer, Line, convert};
 use crate::arch::Stretch;
+use crate::arch::integer::product::{Pass, Tiling};
+use crate::arch::integer::{Grid, Integer, Line, convert};
 
 pub const PANEL: usize = 4;
 /// The vectors of taps that a tile is unrolled for.
