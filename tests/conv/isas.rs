@@ -3,7 +3,7 @@
 use stridewise::proptest::ConvCase;
 use stridewise::{Algorithm, Cpu, Isa, Layout};
 
-use super::tester::{check_forward, forward_packed, pack, plain, whole};
+use super::tester::{check_all, check_forward, forward_packed, in_both_orders, pack, plain, whole};
 use crate::tools::{Rig, assert_same_bits, rng};
 
 #[test]
@@ -34,7 +34,7 @@ fn the_fastest_instruction_set_is_chosen() {
 #[test]
 fn tiles_of_every_shape_equal_the_reference() {
     let rng = &mut rng("tiles");
-    for rows in 1..=6 {
+    for rows in 1..=9 {
         // One to four registers of 2, 4, 8 and 16 lanes.
         for lanes in [2, 4, 6, 8, 12, 16, 24, 32, 48, 64] {
             let dense = plain([1, 1, rows + 1, 5], [lanes, 1, 2, 5], 1, 0);
@@ -58,12 +58,28 @@ fn tiles_of_every_shape_equal_the_reference() {
 fn tiles_along_pixels_equal_the_reference() {
     let rng = &mut rng("pixels");
     for (rows, width) in
-        (1..=6).flat_map(|rows| (12..=44).step_by(4).map(move |width| (rows, width)))
+        (1..=8).flat_map(|rows| (12..=44).step_by(4).map(move |width| (rows, width)))
     {
         let layer = plain([1, rows, width + 2, 5], [5, 1, 3, 1], 1, 0)
             .with_layouts([Layout::CHANNELS_FIRST; 3]);
         check_forward::<f32, 4>(&whole(rng, &layer));
         check_forward::<f64, 4>(&whole(rng, &layer));
+    }
+}
+
+/// They are cut at their borders, read the output's gradient in place, and may have a tile of their own.
+#[test]
+fn narrow_filter_gradients_equal_the_reference() {
+    let rng = &mut rng("narrow");
+    for (size, window, stride) in [(9, 3, 1), (37, 3, 1), (16, 3, 2), (13, 5, 1)] {
+        for [channels, features, per_group] in [[48, 48, 1], [20, 20, 1], [3, 32, 3], [1, 80, 1]] {
+            let (input, filter) =
+                ([2, size, size + 2, channels], [features, window, window, per_group]);
+            for layer in in_both_orders(plain(input, filter, stride, window as isize / 2)) {
+                check_all::<f32, 4>(&whole(rng, &layer));
+                check_all::<f64, 4>(&whole(rng, &layer));
+            }
+        }
     }
 }
 

@@ -45,6 +45,39 @@ fn extreme_sums_and_shifts_saturate() {
     rescaled::<i8>(&sums, &multipliers, &shifts);
 }
 
+/// Vector code takes only right shifts, and a shorter way where a whole panel cannot overflow.
+#[test]
+fn right_shifts_round_at_every_half_and_at_the_extremes() {
+    let (mut rng, lanes) = (rng("right shifts"), 16 * 32 * 12);
+    let panel = |lane: usize| (lane / 16 % 32, lane / 16 / 32 % 6);
+    for zero_point in [-128, 0, 127] {
+        let shifts = Vec::from_iter((0..lanes).map(|lane| -(panel(lane).0 as i32)));
+        let multipliers = Vec::from_iter((0..lanes).map(|lane| match panel(lane) {
+            (_, 0 | 1) => 1 << 30,
+            (_, 2) => i32::MAX,
+            (shift, 3) => (i64::from(i32::MAX) - (1 << shift << rng.u32(..3) << 7)).max(0) as i32,
+            _ => rng.i32(1 << 30..),
+        }));
+        let bias = Vec::from_iter((0..lanes).map(|lane| {
+            let near_half = (rng.i64(-300..300) << panel(lane).0) + rng.i64(-2..=2);
+            let sum = if rng.u8(..4) == 0 {
+                rng.choice([i64::MIN, i64::MAX]).unwrap()
+            } else {
+                near_half
+            };
+            sum.clamp(-i64::from(i32::MAX), i32::MAX.into()) as i32
+        }));
+        let zeros = ConvCase::<i8, 4>::zeros(plain([1; 4], [lanes, 1, 1, 1], 1, 0));
+        check_forward(&ConvCase {
+            bias,
+            multipliers,
+            shifts,
+            zero_points: [0, zero_point],
+            ..zeros
+        });
+    }
+}
+
 #[test]
 fn scales_at_the_edges_of_the_multiplier() {
     let plan = plain([1, 1], [1, 1], 1, 0).conv().plan::<i8>();
