@@ -88,13 +88,13 @@ impl Rows {
         simd: Simd,
         from: &[Word],
         to: &mut [Word],
-        combine: impl Fn([Vector<E, N>; IN]) -> [Vector<E, N>; OUT],
+        combine: impl Fn([Vector<E, N>; IN]) -> [Vector<E, N>; OUT] + Copy,
     ) -> Option<()> {
         self.lengthened([IN, OUT], from, to, &|rows, from, to| {
             // SAFETY: any bytes are integers.
             simd.vectorize(
                 #[inline(always)]
-                || unsafe { rows.each(from, to, &combine) },
+                || unsafe { rows.each(from, to, combine) },
             )
         })
     }
