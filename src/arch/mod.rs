@@ -155,7 +155,32 @@ impl Simd {
     pub(crate) fn vectorize<U>(self, body: impl FnOnce() -> U) -> U {
         native::vectorize(self, body)
     }
+
+    /// How wide its vectors are, for the target.
+    #[inline(always)]
+    pub(crate) fn vectors(self) -> Vectors {
+        native::vectors(self)
+    }
+
+    /// As [`vectorize`](Self::vectorize), with `body` compiled only for the [`Vectors`] from `LEAST`
+    /// to `MOST`. Wider ones run the last copy, and narrower ones fail.
+    #[inline(always)]
+    pub(crate) fn vectorize_for<const LEAST: Vectors, const MOST: Vectors, U>(
+        self,
+        body: impl FnOnce() -> Option<U>,
+    ) -> Option<U> {
+        native::vectorize_for::<LEAST, MOST, U>(self, body)
+    }
 }
+
+/// A rank among a target's vectors. It is a number, as a `const` parameter cannot be an enum.
+pub(crate) type Vectors = u8;
+/// Those of a few old processors, which do not repay the compiling of specialised loops: SSE2's.
+pub(crate) const OLDER: Vectors = 0;
+/// Those that nearly every processor of the target has: on x86-64, AVX2's.
+pub(crate) const USUAL: Vectors = 1;
+/// AVX-512's.
+pub(crate) const WIDER: Vectors = 2;
 
 /// A convolution micro-kernel. It returns `None` if the sheet reaches outside a buffer.
 pub(crate) type Multiply<A> = fn(Simd, &mut Sheet<'_, A>) -> Option<()>;

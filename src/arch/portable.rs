@@ -3,7 +3,7 @@
 pub use super::generic::interleave;
 use super::generic::{Multiplying, Register, Routine, Sheet};
 pub(super) use super::rescale::plain_i8 as rescale_i8;
-use super::{Dot, HOSTED, Isa, Math, Simd};
+use super::{Dot, HOSTED, Isa, Math, Simd, USUAL, Vectors};
 
 pub(super) const ISAS: [Isa; 1] = [core::cfg_select! {
     thumb1 => Isa::Thumb1,
@@ -23,6 +23,19 @@ pub(super) fn runs(isa: Isa) -> bool {
 
 #[inline(always)]
 pub(super) fn vectorize<U>(_: Simd, body: impl FnOnce() -> U) -> U {
+    body()
+}
+
+#[inline(always)]
+pub(super) fn vectors(_: Simd) -> Vectors {
+    USUAL
+}
+
+#[inline(always)]
+pub(super) fn vectorize_for<const LEAST: Vectors, const MOST: Vectors, U>(
+    _: Simd,
+    body: impl FnOnce() -> Option<U>,
+) -> Option<U> {
     body()
 }
 

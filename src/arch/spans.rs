@@ -1,5 +1,7 @@
 //! Parts of slices for inner loops, where `get` would take two comparisons each.
 
+use core::{ptr, slice};
+
 use super::{HOSTED, opaque};
 
 /// `len` elements from `at`, or the last `len` if `at` is too large. Unlike a branch, that check is
@@ -37,7 +39,7 @@ impl Grid {
     pub fn cell(&self, index: usize) -> Option<Cell> {
         let Self { start, lasts: [_, last], steps: [_, step], furthest } = *self;
         let offset = (index <= last).then(|| start + index * step)?;
-        Some(if HOSTED { Cell { offset, furthest } } else { Cell::at(offset) })
+        Some(Cell { offset, furthest: if HOSTED { furthest } else { offset } })
     }
 
     /// Drops the first row, unless it is the last.
@@ -58,12 +60,6 @@ pub struct Cell {
 }
 
 impl Cell {
-    /// An offset on its own.
-    #[inline(always)]
-    pub fn at(offset: usize) -> Self {
-        Self { offset, furthest: offset }
-    }
-
     #[inline(always)]
     pub fn offset(self) -> usize {
         self.offset
@@ -72,21 +68,32 @@ impl Cell {
     /// `len` elements from here.
     #[inline(always)]
     pub fn span<T>(self, data: &[T], len: usize) -> Option<&[T]> {
-        let (at, fits) = (self.offset, self.furthest <= data.len().checked_sub(len)?);
-        // SAFETY: `at` is at most `furthest`, whose range has just been checked, and `opaque` gives
-        // back its pointer. Without it, the compiler gives the loads several bases and repeats some.
-        fits.then(|| unsafe {
-            let first = opaque(data.as_ptr().add(at));
-            core::hint::assert_unchecked(!first.is_null());
-            core::slice::from_raw_parts(first, len)
-        })
+        let first = self.first(data, len)?;
+        // SAFETY: `first` has checked the range.
+        Some(unsafe { slice::from_raw_parts(first, len) })
     }
 
     /// As [`span`](Self::span), to write to.
     #[inline(always)]
     pub fn span_mut<T>(self, data: &mut [T], len: usize) -> Option<&mut [T]> {
-        let (at, fits) = (self.offset, self.furthest <= data.len().checked_sub(len)?);
-        // SAFETY: `at` is at most `furthest`, whose range has just been checked.
-        fits.then(|| unsafe { data.get_unchecked_mut(at..at + len) })
+        let first = self.first(ptr::from_mut(data), len)?;
+        // SAFETY: `first` has checked the range, and its pointer comes from a mutable one.
+        Some(unsafe { slice::from_raw_parts_mut(first.cast_mut(), len) })
+    }
+
+    /// Where the span starts in `data`, which is a slice, if it fits. A host hides where that came
+    /// from, or else the compiler gives a block's accesses several bases and narrows its vectors.
+    #[inline(always)]
+    fn first<T>(self, data: *const [T], len: usize) -> Option<*const T> {
+        (self.furthest <= data.len().checked_sub(len)?).then(|| {
+            // SAFETY: the offset is at most `furthest`, whose range has just been checked, and
+            // `opaque` gives back its pointer.
+            unsafe {
+                let first = data.cast::<T>().add(self.offset);
+                let first = if HOSTED { opaque(first) } else { first };
+                core::hint::assert_unchecked(!first.is_null());
+                first
+            }
+        })
     }
 }

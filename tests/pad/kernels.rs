@@ -57,6 +57,15 @@ fn pieces_of_every_short_length_match_the_reference() {
 }
 
 #[test]
+fn long_rows_with_little_padding_match_the_reference() {
+    for mode in modes(()) {
+        for (len, ends) in [(31, [1, 1]), (32, [0, 1]), (33, [5, 3]), (33, [5, 4]), (700, [2, 0])] {
+            check_layer::<f32>([3, 9, len], [[0, 1], [2, 1], ends], mode);
+        }
+    }
+}
+
+#[test]
 fn padding_wider_than_a_block_matches_the_reference() {
     for mode in modes(()) {
         check_layer::<f64>([1, 1, 1700], [[0, 0], [0, 0], [1650, 60]], mode);

@@ -118,12 +118,12 @@ fn half_gradients_of_several_ranges_match() {
 fn separable_windows_match() {
     let rng = &mut rng("separable");
     for (input, window, stride, dilation) in [
-        ([2, 6, 9, 17], [1, 3, 3, 1], [1; 4], 1),
+        ([2, 6, 9, 17], [1, 5, 3, 1], [1; 4], 1),
         ([1, 4, 25, 300], [1, 4, 5, 1], [1, 1, 2, 1], 1),
-        ([1, 40, 30, 24], [1, 3, 3, 1], [1; 4], 1),
+        ([1, 40, 30, 24], [1, 5, 5, 1], [1; 4], 1),
         ([2, 7, 7, 24], [1, 7, 7, 1], [1; 4], 1),
         ([1, 3, 2500, 3], [1, 3, 3, 1], [1, 2, 2, 1], 2),
-        ([3, 20, 9, 35], [1, 1, 3, 3], [1, 1, 2, 2], 1),
+        ([3, 20, 9, 35], [1, 1, 4, 3], [1, 1, 2, 2], 1),
         ([3, 4, 5, 35], [1, 2, 3, 4], [1, 1, 1, 3], 1),
     ] {
         for round in 0..3 {
@@ -134,6 +134,21 @@ fn separable_windows_match() {
             check_forward::<f32, u32, 4>(&filled(rng, layer));
             check_forward::<i8, u32, 4>(&filled(rng, layer));
         }
+    }
+}
+
+/// Rows that are cut into strips, and winners that fill several tiles, by rows and along one.
+#[test]
+fn long_rows_match() {
+    let rng = &mut rng("strips");
+    for (input, window, stride) in [
+        ([1, 6, 72, 45], [1, 3, 3, 1], [1; 4]),
+        ([1, 1, 5, 2050], [1, 1, 3, 3], [1; 4]),
+        ([1, 3, 41, 90], [1, 1, 3, 3], [1, 1, 2, 2]),
+    ] {
+        let layer = same(PoolLayer::new(input, window, stride));
+        check_f32(rng, layer);
+        check_forward::<i8, i64, 4>(&filled(rng, layer));
     }
 }
 

@@ -9,7 +9,7 @@ use registers::Registers;
 
 pub use super::generic::interleave;
 use super::generic::{Multiplying, Register, Routine, Sheet};
-use super::{Dot, Isa, Math, Simd, Sums};
+use super::{Dot, Isa, Math, Simd, Sums, USUAL, Vectors};
 
 pub(super) const ISAS: [Isa; 3] = [Isa::Portable, Isa::Neon, Isa::NeonDot];
 /// `smlal` adds one product to each lane.
@@ -31,6 +31,19 @@ pub(super) fn runs(isa: Isa) -> bool {
 
 #[inline(always)]
 pub(super) fn vectorize<U>(_: Simd, body: impl FnOnce() -> U) -> U {
+    body()
+}
+
+#[inline(always)]
+pub(super) fn vectors(_: Simd) -> Vectors {
+    USUAL
+}
+
+#[inline(always)]
+pub(super) fn vectorize_for<const LEAST: Vectors, const MOST: Vectors, U>(
+    _: Simd,
+    body: impl FnOnce() -> Option<U>,
+) -> Option<U> {
     body()
 }
 

@@ -14,7 +14,7 @@ use registers::Registers;
 pub(super) use rescale::rescale_i8;
 
 use super::generic::{Multiplying, Register, Routine, Sheet};
-use super::{Dot, Isa, Math, Simd};
+use super::{Dot, Isa, Math, OLDER, Simd, USUAL, Vectors, WIDER};
 
 pub(super) const ISAS: [Isa; 4] = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Avx512Vnni];
 /// `vpmaddwd` multiplies 16-bit pairs into 32-bit lanes.
@@ -47,6 +47,33 @@ pub(super) fn vectorize<U>(simd: Simd, body: impl FnOnce() -> U) -> U {
         // SAFETY: as above.
         Isa::Avx512 | Isa::Avx512Vnni => unsafe { with_avx512(body) },
         _ => with_baseline(body),
+    }
+}
+
+#[inline(always)]
+pub(super) fn vectors(simd: Simd) -> Vectors {
+    match simd.0 {
+        Isa::Avx2 => USUAL,
+        Isa::Avx512 | Isa::Avx512Vnni => WIDER,
+        _ => OLDER,
+    }
+}
+
+#[inline(always)]
+pub(super) fn vectorize_for<const LEAST: Vectors, const MOST: Vectors, U>(
+    simd: Simd,
+    body: impl FnOnce() -> Option<U>,
+) -> Option<U> {
+    if const { MOST >= WIDER } && vectors(simd) >= WIDER {
+        // SAFETY: a `Simd` holds only an instruction set that passed `runs`.
+        unsafe { with_avx512(body) }
+    } else if const { LEAST <= USUAL } && vectors(simd) >= USUAL {
+        // SAFETY: as above, and AVX-512 passes only with AVX2.
+        unsafe { with_avx2(body) }
+    } else if const { LEAST == OLDER } {
+        with_baseline(body)
+    } else {
+        None
     }
 }
 

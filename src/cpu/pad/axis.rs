@@ -2,8 +2,9 @@
 //!
 //! A slab of an axis is the whole of that axis, with all the axes inside it.
 
-use super::run::{BACK, Run, Walk};
+use super::run::{BACK, Run};
 use crate::PadPlan;
+use crate::arch::pool::Loop;
 use crate::error::PadKind;
 use crate::window::nonzero;
 
@@ -88,7 +89,7 @@ impl Axis {
     /// The run of indices from the input to the interior of the output.
     #[inline]
     fn interior(&self) -> Run {
-        Run { from: 0, to: self.before, len: self.size, walk: Walk::ONCE }
+        Run { from: 0, to: self.before, len: self.size, walk: Loop::ONCE }
     }
 
     /// The runs of indices from the input to the padding.
@@ -98,7 +99,7 @@ impl Axis {
         let end = before + size;
         let sides = if kind == PadKind::Wrap { 4 } else { 2 };
         (0..sides).filter_map(move |side| {
-            let (from, to, len, count, from_step) = match (kind, side) {
+            let (from, to, len, count, read) = match (kind, side) {
                 (PadKind::Edge, 0) => (0, 0, 1, before, 0),
                 (PadKind::Edge, _) => (size - 1, end, 1, after, 0),
                 (PadKind::Reflect, 0) => (before, 0, 1, before, BACK),
@@ -115,7 +116,7 @@ impl Axis {
                     (0, end + after - after % nonzero(size), after % nonzero(size), 1, 0)
                 }
             };
-            let walk = Walk { count, from_step, to_step: len };
+            let walk = Loop { count, read, write: len };
             (len > 0 && count > 0).then_some(Run { from, to, len, walk })
         })
     }
@@ -123,14 +124,14 @@ impl Axis {
     /// The part of a run of indices that reads `start..end`, with its source counted from `start`.
     #[inline(always)]
     fn clipped(&self, run: Run) -> Option<Run> {
-        if run.walk.from_step == BACK {
+        if run.walk.read == BACK {
             let from = run.from.min(self.end - 1).checked_sub(self.start)?;
             let skipped = run.from - self.start - from;
             let count = run.walk.count.saturating_sub(skipped).min(from + 1);
             (count > 0).then_some(Run {
                 from,
                 to: run.to + skipped,
-                walk: Walk { count, ..run.walk },
+                walk: Loop { count, ..run.walk },
                 ..run
             })
         } else {
@@ -153,21 +154,21 @@ pub(super) fn copies(
     visit: &mut impl FnMut(&Run, bool),
 ) {
     let [axis, inner @ ..] = axes else { return visit(slabs, interior) };
-    let (from_step, to_step) = (axis.input_step, axis.output_step);
+    let (read, write) = (axis.input_step, axis.output_step);
     let contiguous =
         inner.iter().all(|axis| !axis.is_padded() && axis.end - axis.start == axis.size);
     let mut borders = kind.filter(|_| axis.is_padded()).map(|kind| axis.borders(kind));
     let mut next = Some((axis.interior(), interior));
     while let Some((indices, interior)) = next {
         if let Some(indices) = axis.clipped(indices) {
-            let mut run = indices.scaled(from_step, to_step);
+            let mut run = indices.scaled(read, write);
             run.from = run.from.wrapping_add(slabs.from);
             run.to += slabs.to;
             for run in run.repeated(slabs.walk) {
                 if contiguous {
                     visit(&run, interior);
                 } else {
-                    let walk = Walk { count: indices.len, from_step, to_step };
+                    let walk = Loop { count: indices.len, read, write };
                     for slabs in (Run { walk, ..run }).repeated(run.walk) {
                         copies(inner, kind, &slabs, interior, visit);
                     }

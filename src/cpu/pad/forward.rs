@@ -4,17 +4,20 @@
 //! Within a block, an inner axis is filled for all rows alike, even for those in the padding of an
 //! outer axis, which overwrites them afterwards. That keeps runs long where rows are short.
 
-use super::axis::{Axis, copies};
-use super::run::{Run, Walk, copy};
+use super::axis::{Axis, copies, source};
+use super::run::{Run, copy};
 use crate::PadMode;
-use crate::arch::Simd;
+use crate::arch::pool::Loop;
+use crate::error::PadKind;
 use crate::window::nonzero;
 
 /// The bytes of output in a block, which stays in cache until its padding is filled.
 const BLOCK: usize = 24 << 10;
 
+/// The fewest elements in a [`Row`], which takes a call to copy.
+const LONG_ROW: usize = 32;
+
 pub(super) struct Forward<'a, T> {
-    pub simd: Simd,
     pub mode: &'a PadMode<T>,
 }
 
@@ -56,13 +59,16 @@ impl<T: Copy> Forward<'_, T> {
     }
 
     fn block(&self, axes: &[Axis], count: usize, input: &[T], output: &mut [T]) {
-        let (from_step, to_step) =
+        let (read, write) =
             axes.first().map_or((1, 1), |axis| (axis.input_slab(), axis.output_slab()));
-        let slabs = Run { from: 0, to: 0, len: 1, walk: Walk { count, from_step, to_step } };
-        copies(axes, None, &slabs, true, &mut |run, _| {
-            run.apply(self.simd, (&mut *output, input), copy)
+        let slabs = Run { from: 0, to: 0, len: 1, walk: Loop { count, read, write } };
+        let row = axes.last().and_then(|axis| Row::of(axis, self.mode.kind()?));
+        copies(axes, None, &slabs, true, &mut |run, _| match &row {
+            Some(row) => _ = row.pad_each(run, input, output),
+            None => run.apply((&mut *output, input), copy),
         });
-        for axis in axes.iter().rev().filter(|axis| axis.is_padded()) {
+        let unfilled = axes.iter().rev().skip(usize::from(row.is_some()));
+        for axis in unfilled.filter(|axis| axis.is_padded()) {
             self.fill(axis, output.len() / nonzero(axis.output_slab()), output);
         }
     }
@@ -71,21 +77,53 @@ impl<T: Copy> Forward<'_, T> {
     #[inline(never)]
     pub(super) fn fill(&self, axis: &Axis, count: usize, block: &mut [T]) {
         let (step, slab) = (axis.output_step, axis.output_slab());
-        let walk = Walk { count, from_step: slab, to_step: slab };
+        let walk = Loop { count, read: slab, write: slab };
         if let &PadMode::Constant(value) = self.mode {
             for (start, len) in [(0, axis.before), (axis.before + axis.size, axis.after)] {
                 if len > 0 {
                     let run = Run { from: 0, to: start * step, len: len * step, walk };
-                    run.apply(self.simd, (&mut *block, &[(); usize::MAX][..]), move |_, ()| value);
+                    run.apply((&mut *block, &[(); usize::MAX][..]), move |_, ()| value);
                 }
             }
         } else if let Some(kind) = self.mode.kind() {
             for run in axis.borders(kind) {
                 let run = Run { from: axis.before + run.from, ..run }.scaled(step, step);
-                for run in run.repeated(walk) {
-                    run.apply(self.simd, &mut *block, copy);
-                }
+                run.repeated(walk).for_each(|run| run.apply(&mut *block, copy));
             }
         }
+    }
+}
+
+/// A long innermost axis with little padding, which is written while the copy waits for memory.
+struct Row {
+    before: usize,
+    /// The indices `[from, to]` of the padding.
+    ends: heapless::Vec<[usize; 2], 8>,
+}
+
+impl Row {
+    #[inline]
+    fn of(&Axis { size, before, after, .. }: &Axis, kind: PadKind) -> Option<Self> {
+        let mut ends = heapless::Vec::new();
+        if size < LONG_ROW || !(1..=ends.capacity()).contains(&(before + after)) {
+            return None;
+        }
+        for to in (0..before).chain(before + size..before + size + after) {
+            ends.push([source(Some(kind), size, before, to)?, to]).ok()?;
+        }
+        Some(Self { before, ends })
+    }
+
+    /// Writes the padded row around each piece of `interiors`.
+    fn pad_each<T: Copy>(&self, interiors: &Run, input: &[T], output: &mut [T]) -> Option<()> {
+        for (from, to) in interiors.pieces() {
+            let input = input.get(from..)?.get(..interiors.len)?;
+            let row = output.get_mut(to - self.before..)?;
+            row.get_mut(self.before..)?.get_mut(..input.len())?.copy_from_slice(input);
+            for &[from, to] in &self.ends {
+                *row.get_mut(to)? = *input.get(from)?;
+            }
+        }
+        Some(())
     }
 }

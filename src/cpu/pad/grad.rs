@@ -5,8 +5,9 @@
 //! type keep a part's totals on the stack.
 
 use super::axis::{Axis, axes, copies};
-use super::run::{Run, Walk, merge_all};
-use crate::arch::{HOSTED, Simd};
+use super::run::{Run, merge_all};
+use crate::arch::HOSTED;
+use crate::arch::pool::Loop;
 use crate::cpu::workers::{Workers, nanos_to_move};
 use crate::error::PadKind;
 use crate::window::nonzero;
@@ -19,7 +20,6 @@ const PART: usize = 24 << 10;
 const TILE: usize = if HOSTED { 1024 } else { 16 };
 
 pub(super) struct Grad<'a, T> {
-    pub simd: Simd,
     pub kind: Option<PadKind>,
     pub grad_output: &'a [T],
 }
@@ -55,13 +55,13 @@ impl<T: Summand> Grad<'_, T> {
     }
 
     fn sum(&self, axes: &[Axis], totals: &mut [T::Total]) {
-        let whole = Run { from: 0, to: 0, len: 1, walk: Walk::ONCE };
+        let whole = Run { from: 0, to: 0, len: 1, walk: Loop::ONCE };
         copies(axes, self.kind, &whole, true, &mut |run, first| {
             let (run, ends) = (run.transposed(), (&mut *totals, self.grad_output));
             if first {
-                run.apply(self.simd, ends, |_, term: T| term.to_total());
+                run.apply(ends, |_, term: T| term.to_total());
             } else {
-                run.apply(self.simd, ends, |total, term: T| T::add_totals(total, term.to_total()));
+                run.apply(ends, |total, term: T| T::add_totals(total, term.to_total()));
             }
         });
     }

@@ -15,7 +15,7 @@ mod table;
 
 use super::Cpu;
 use super::workers::Workers;
-use crate::arch::{HOSTED, Simd};
+use crate::arch::HOSTED;
 use crate::pad::Kernels;
 use crate::{Error, Host, PadMode, PadPlan, Summand};
 use axis::{Axis, axes};
@@ -34,7 +34,7 @@ impl<T> Kernels<T, Host> for Cpu<'_> {
     where
         T: Copy,
     {
-        forward(self.simd, plan, input, output);
+        forward(plan, input, output);
         Ok(())
     }
 
@@ -54,12 +54,7 @@ impl<T> Kernels<T, Host> for Cpu<'_> {
 
 /// Pads on the calling thread, so `T` need not be `Send` or `Sync`.
 #[inline(always)]
-fn forward<T: Copy, const R: usize>(
-    simd: Simd,
-    plan: &PadPlan<T, R>,
-    input: &[T],
-    output: &mut [T],
-) {
+fn forward<T: Copy, const R: usize>(plan: &PadPlan<T, R>, input: &[T], output: &mut [T]) {
     if let (&PadMode::Constant(value), []) = (&plan.mode, input) {
         output.fill(value);
     } else if !HOSTED {
@@ -67,7 +62,7 @@ fn forward<T: Copy, const R: usize>(
     } else if output.len() <= TINY {
         table::forward(plan, input, output);
     } else {
-        let forward = Forward { simd, mode: &plan.mode };
+        let forward = Forward { mode: &plan.mode };
         forward.slabs(axes(plan, &mut [Axis::default(); R]), 1, input, output);
     }
 }
@@ -79,7 +74,7 @@ fn grad<T: Summand, const R: usize>(
     grad_output: &[T],
     grad_input: &mut [T],
 ) {
-    let grad = Grad { simd: workers.simd(), kind: plan.mode.kind(), grad_output };
+    let grad = Grad { kind: plan.mode.kind(), grad_output };
     let widens = size_of::<T>() < size_of::<T::Total>();
     if HOSTED && grad_output.len() <= TINY {
         table::grad(plan, grad_output, grad_input);

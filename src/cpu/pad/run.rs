@@ -6,22 +6,11 @@
 use core::array::from_fn;
 use core::ops::Range;
 
-use crate::arch::{HOSTED, Simd};
+use crate::arch::HOSTED;
+use crate::arch::pool::Loop;
 
 /// The step back by one. All steps and offsets wrap.
 pub(super) const BACK: usize = usize::MAX;
-
-/// A loop that takes `count` steps through a source and a destination.
-#[derive(Clone, Copy)]
-pub struct Walk {
-    pub count: usize,
-    pub from_step: usize,
-    pub to_step: usize,
-}
-
-impl Walk {
-    pub(super) const ONCE: Self = Self { count: 1, from_step: 0, to_step: 0 };
-}
 
 /// Pieces of `len` elements, one for each step of `walk`. The first goes from `from` to `to`.
 #[derive(Clone, Copy)]
@@ -29,25 +18,25 @@ pub struct Run {
     pub from: usize,
     pub to: usize,
     pub len: usize,
-    pub walk: Walk,
+    pub walk: Loop,
 }
 
 impl Run {
     /// The offsets `(from, to)` of each piece.
     #[inline(always)]
     pub(super) fn pieces(self) -> impl Iterator<Item = (usize, usize)> {
-        let Walk { count, from_step, to_step } = self.walk;
+        let Loop { count, read, write } = self.walk;
         (0..count).map(move |piece| {
-            let from = self.from.wrapping_add(piece.wrapping_mul(from_step));
-            (from, self.to.wrapping_add(piece.wrapping_mul(to_step)))
+            let from = self.from.wrapping_add(piece.wrapping_mul(read));
+            (from, self.to.wrapping_add(piece.wrapping_mul(write)))
         })
     }
 
     /// The run that goes the other way, as a gradient does.
     #[inline]
     pub(super) fn transposed(self) -> Self {
-        let Walk { count, from_step, to_step } = self.walk;
-        let walk = Walk { count, from_step: to_step, to_step: from_step };
+        let Loop { count, read, write } = self.walk;
+        let walk = Loop { count, read: write, write: read };
         Self { from: self.to, to: self.from, len: self.len, walk }
     }
 
@@ -55,21 +44,21 @@ impl Run {
     /// `len` is scaled like the destination.
     #[inline]
     pub(super) fn scaled(self, from: usize, to: usize) -> Self {
-        let Walk { count, from_step, to_step } = self.walk;
-        let (from_step, to_step) = (from_step.wrapping_mul(from), to_step.wrapping_mul(to));
-        let walk = Walk { count, from_step, to_step };
+        let Loop { count, read, write } = self.walk;
+        let (read, write) = (read.wrapping_mul(from), write.wrapping_mul(to));
+        let walk = Loop { count, read, write };
         Self { from: self.from * from, to: self.to * to, len: self.len * to, walk }
     }
 
     /// This run at each step of `outer`, as few runs: the two loops become one where they join up,
     /// and otherwise the longer is left to the kernel.
     #[inline(always)]
-    pub fn repeated(self, outer: Walk) -> impl Iterator<Item = Self> {
-        let Walk { count, from_step, to_step } = self.walk;
-        let joins = outer.from_step == from_step.wrapping_mul(count)
-            && outer.to_step == to_step.wrapping_mul(count);
+    pub fn repeated(self, outer: Loop) -> impl Iterator<Item = Self> {
+        let Loop { count, read, write } = self.walk;
+        let joins =
+            outer.read == read.wrapping_mul(count) && outer.write == write.wrapping_mul(count);
         let (outer, walk) = if joins {
-            (Walk::ONCE, Walk { count: count * outer.count, ..self.walk })
+            (Loop::ONCE, Loop { count: count * outer.count, ..self.walk })
         } else if outer.count > count {
             (self.walk, outer)
         } else {
@@ -79,31 +68,26 @@ impl Run {
     }
 
     /// Sets each element of the destination to `merge(itself, its source)`.
-    #[inline(always)]
+    ///
+    /// Memory limits it, so it is compiled for no instruction set but the build target's.
+    #[cfg_attr(not(target_os = "none"), inline(never))]
     pub fn apply<A: Copy, B: Copy>(
         &self,
-        simd: Simd,
-        ends: impl Ends<A, B>,
+        mut ends: impl Ends<A, B>,
         merge: impl Fn(A, B) -> A + Copy,
     ) {
-        simd.vectorize(
-            #[inline(always)]
-            move || {
-                let mut ends = ends;
-                let (run, ends) = (*self, &mut ends);
-                let fits = |width: usize| size_of::<A>() <= WIDEST / width;
-                match run.len {
-                    _ if !HOSTED => run.long(ends, merge),
-                    1 => run.singles(ends, merge),
-                    2..=4 if fits(2) => run.short::<2, _, _>(ends, merge),
-                    5..=8 if fits(4) => run.short::<4, _, _>(ends, merge),
-                    9..=16 if fits(8) => run.short::<8, _, _>(ends, merge),
-                    17..=32 if fits(16) => run.short::<16, _, _>(ends, merge),
-                    33..=64 if fits(32) => run.short::<32, _, _>(ends, merge),
-                    _ => run.long(ends, merge),
-                }
-            },
-        );
+        let (run, ends) = (*self, &mut ends);
+        let fits = |width: usize| size_of::<A>() <= WIDEST / width;
+        match run.len {
+            _ if !HOSTED => run.long(ends, merge),
+            1 => run.singles(ends, merge),
+            2..=4 if fits(2) => run.short::<2, _, _>(ends, merge),
+            5..=8 if fits(4) => run.short::<4, _, _>(ends, merge),
+            9..=16 if fits(8) => run.short::<8, _, _>(ends, merge),
+            17..=32 if fits(16) => run.short::<16, _, _>(ends, merge),
+            33..=64 if fits(32) => run.short::<32, _, _>(ends, merge),
+            _ => run.long(ends, merge),
+        };
     }
 
     #[inline(always)]
@@ -145,13 +129,13 @@ impl Run {
         ends: &mut impl Ends<A, B>,
         merge: impl Fn(A, B) -> A,
     ) -> Option<()> {
-        let Walk { count, from_step, to_step } = self.walk;
+        let Loop { count, read, write } = self.walk;
         let covered = |first: usize, step: usize| match step {
             0 => span(first, 1),
             1 => span(first, count),
             _ => span(first.wrapping_sub(count).wrapping_add(1), count),
         };
-        if !matches!((to_step, from_step), (1, BACK | 0) | (BACK | 0, 1)) {
+        if !matches!((write, read), (1, BACK | 0) | (BACK | 0, 1)) {
             for (from, to) in self.pieces() {
                 let from = *ends.source().get(from)?;
                 let to = ends.destination().get_mut(to)?;
@@ -159,7 +143,7 @@ impl Run {
             }
             return Some(());
         }
-        match ends.both(covered(self.to, to_step), covered(self.from, from_step))? {
+        match ends.both(covered(self.to, write), covered(self.from, read))? {
             (to, &[from]) => to.iter_mut().for_each(|to| *to = merge(*to, from)),
             ([to], from) => *to = from.iter().fold(*to, |to, &from| merge(to, from)),
             (to, from) => {
@@ -172,8 +156,8 @@ impl Run {
     }
 }
 
-/// The most bytes in one of a short piece's two moves: both must fit the registers.
-const WIDEST: usize = 128;
+/// The most bytes in one of a short piece's two moves. Longer ones are quicker by `memcpy`.
+const WIDEST: usize = 64;
 
 /// As a function of its own, this knows that the slices are apart, so a copy becomes `memcpy`.
 #[inline(never)]

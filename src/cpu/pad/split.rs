@@ -23,10 +23,10 @@ impl<T: Send + Sync> Kernels<T, Host> for Threads<'_> {
         if input.is_empty()
             || count_threads::<T>(self, input.len().saturating_add(output.len())) <= 1
         {
-            forward(self.simd(), plan, input, output);
+            forward(plan, input, output);
             return Ok(());
         }
-        let forward = Forward { simd: self.simd(), mode: &plan.mode };
+        let forward = Forward { mode: &plan.mode };
         slab::<T, R>(self, &forward, axes(plan, &mut [Axis::default(); R]), input, output)
             .ok_or(Error::Internal)
     }

@@ -1,18 +1,17 @@
-//! Average pooling. Its gradient gathers too: each input sums the windows that hold it.
+//! Average pooling.
 
 use core::convert::identity;
 
 use super::blocks::{self, Kernel, Sheet};
 use super::deep;
 use super::lanes::{Lanes, NARROW, for_lanes, lanes_of, settle};
-use super::loops::{Loop, Loops, count, locate, take_digit};
+use super::loops::Loop;
+use super::patches::{Patch, each_output_patch};
 use super::separable::{Separable, Stages};
 use super::taps::{Later, Taps};
 use super::track::{Run, Track};
-use super::walk::{Patch, Runs, each_input_patch, each_output_patch};
 use crate::arch::{HOSTED, Simd};
-use crate::cpu::pad::run::{self as pad, Walk};
-use crate::element::{Element, Float, Real};
+use crate::element::Element;
 use crate::pool::element::Total;
 use crate::pool::{AvgPoolPlan, PoolElement};
 use crate::window::Axis;
@@ -71,7 +70,7 @@ impl<T: PoolElement> Stages<T::Total> for Staged<'_, T> {
     fn fold_rows(&mut self, patch: &mut Patch<'_>, tile: &mut [T::Total]) -> Option<()> {
         let scale = Scale::<T::Total, T::Total>::Whole;
         let mut sum = Mean { input: self.input, output: tile, scale, split_from: usize::MAX };
-        blocks::run_forward(self.simd, patch, &mut sum);
+        blocks::run_dense_or_singly(self.simd, patch, &mut sum);
         Some(())
     }
 
@@ -105,68 +104,9 @@ fn shortest_split<T: PoolElement, const R: usize>(plan: &AvgPoolPlan<T, R>) -> u
     if slides || outer.iter().any(|axis| axis.window > 1) { usize::MAX } else { SHORTEST_SPLIT }
 }
 
-pub(super) fn grad_input<T: Float, const R: usize>(
-    simd: Simd,
-    plan: &AvgPoolPlan<T, R>,
-    grad_output: &[T],
-    start: usize,
-    grad_input: &mut [T],
-) {
-    if grad_output.is_empty() {
-        grad_input.fill(T::default());
-    }
-    each_input_patch::<T, R>(plan.axes(), start..start + grad_input.len(), |patch| {
-        let share = |patch: &mut Patch<'_>, grad_input: &mut [T]| {
-            share_out(simd, patch, plan.counts_padding(), grad_output, grad_input);
-        };
-        if const { HOSTED } && count(patch.outputs.as_slice()) >= FEWEST_COPIED {
-            share_and_copy::<T, R>(simd, patch, grad_input, share);
-        } else {
-            share(patch, grad_input);
-        }
-    });
-}
-
-/// The fewest inputs in a patch that repay setting up copies.
-const FEWEST_COPIED: usize = 1024;
-
-/// Inputs that lie in the same windows have the same gradient. This has `share` write the first of
-/// each, and copies it to the rest. A kernel repeats it for neighbours itself.
-fn share_and_copy<T: Float, const R: usize>(
-    simd: Simd,
-    patch: &mut Patch<'_>,
-    grad_input: &mut [T],
-    share: impl Fn(&mut Patch<'_>, &mut [T]),
-) {
-    let copies = |level: &Loop| level.read == 0 && level.write > 1;
-    let (all, mut room) = (patch.outputs.as_slice(), [[Loop::ONCE; 2]; R]);
-    let firsts =
-        Loops::of(room.as_flattened_mut(), all.iter().filter(|level| !copies(level)).copied());
-    let mut tap_room = [Loop::ONCE; R];
-    let taps = Loops::of(&mut tap_room, patch.taps.as_slice().iter().copied());
-    share(&mut Patch { outputs: firsts, taps, table: patch.table, ..*patch }, grad_input);
-    for (depth, level) in all.iter().enumerate().rev().filter(|(_, level)| copies(level)) {
-        let written = all.iter().enumerate().filter(|&(at, level)| at > depth || !copies(level));
-        let mut written = Loops::of(
-            room.as_flattened_mut(),
-            written.map(|(_, &level)| Loop { read: 0, ..level }),
-        );
-        let len = if written.innermost().write == 1 { written.pop().count } else { 1 };
-        let Loop { count: rows, write: step, .. } = written.take_long(16);
-        for sheet in 0..count(written.as_slice()) {
-            let from = patch.write + locate(written.as_slice(), sheet)[1];
-            let walk = Walk { count: level.count - 1, from_step: 0, to_step: level.write };
-            let run = pad::Run { from, to: from + level.write, len, walk };
-            for run in run.repeated(Walk { count: rows, from_step: step, to_step: step }) {
-                run.apply(simd, &mut *grad_input, pad::copy);
-            }
-        }
-    }
-}
-
 /// Sums the taps of the lanes that start at `read`. `weigh` gives what to do with a tap's terms.
 #[inline(always)]
-fn sum<T: Element, S: Total<T>, R: Lanes<L>, W: Fn(S) -> S, const L: usize>(
+pub(super) fn sum<T: Element, S: Total<T>, R: Lanes<L>, W: Fn(S) -> S, const L: usize>(
     sums: &mut [S; L],
     (window, reads): (&[T], R),
     taps: impl Later,
@@ -272,7 +212,6 @@ impl<F: Element, T: Element, S: Total<F> + Total<T>> Kernel for Mean<'_, F, T, S
     ) -> Option<()> {
         // A short block cannot afford to choose its scale.
         match self.scale {
-            Scale::Whole if P::UNROLLED => self.scaled(sheet, taps, Scale::Whole),
             Scale::Times(inverse) if P::UNROLLED => self.scaled(sheet, taps, Scale::Times(inverse)),
             scale => self.scaled(sheet, taps, scale),
         }
@@ -305,143 +244,6 @@ impl<F: Element, T: Element, S: Total<F> + Total<T>> Kernel for Mean<'_, F, T, S
         }
         self.scale.apply(core::array::from_mut(&mut total));
         *self.output.get_mut(write)? = total.element();
-        Some(())
-    }
-}
-
-/// The weights that a patch works out once, and not for every block.
-const KEPT_WEIGHTS: usize = if HOSTED { 128 } else { 4 };
-
-/// Writes the gradient of one patch of the input.
-fn share_out<T: Float>(
-    simd: Simd,
-    patch: &mut Patch<'_>,
-    count_padding: bool,
-    grad_output: &[T],
-    grad_input: &mut [T],
-) {
-    let (runs, taps) = (patch.runs, count(patch.taps.as_slice()));
-    if taps == 0 {
-        return clear(patch, grad_input);
-    }
-    let (mut weights, mut kept) = (Weights { runs, count_padding, kept: &[] }, None);
-    let scale = weights.common();
-    if scale.is_none() {
-        let kept = kept.insert([T::Sum::default(); KEPT_WEIGHTS]);
-        kept.iter_mut().zip(0..taps).for_each(|(weight, tap)| *weight = weights.work_out(tap));
-        weights.kept = kept;
-    }
-    blocks::run_backward(simd, patch, &mut Shares { grad_output, grad_input, scale, weights });
-}
-
-#[inline(never)]
-fn clear<T: Float>(patch: &mut Patch<'_>, grad_input: &mut [T]) {
-    let width = if patch.outputs.innermost().write == 1 { patch.outputs.pop().count } else { 1 };
-    let outputs = patch.outputs.as_slice();
-    for start in (0..count(outputs)).map(|step| patch.write + locate(outputs, step)[1]) {
-        grad_input.get_mut(start..start + width).unwrap_or_default().fill(T::default());
-    }
-}
-
-/// One over the size of each window that holds a patch of the input.
-#[derive(Clone, Copy)]
-struct Weights<'a, S> {
-    runs: &'a Runs<'a>,
-    count_padding: bool,
-    kept: &'a [S],
-}
-
-impl<S: Real> Weights<'_, S> {
-    #[inline(always)]
-    fn of(&self, tap: usize) -> S {
-        self.kept.get(tap).copied().unwrap_or_else(|| self.work_out(tap))
-    }
-
-    /// The weight of every tap, if they are the same.
-    #[inline(never)]
-    fn common(&self) -> Option<S> {
-        let even = self.runs.iter().all(|(track, run)| {
-            let size = |tap| track.window_size(run, tap, self.count_padding);
-            (1..run.taps).all(|tap| size(tap) == size(0))
-        });
-        even.then(|| self.work_out(0))
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn work_out(&self, mut tap: usize) -> S {
-        let mut size = S::from_count(1);
-        for (track, run) in self.runs.iter().filter(|(track, _)| track.axis.window > 1) {
-            let index = take_digit(&mut tap, run.taps);
-            size = size * S::from_count(track.window_size(run, index, self.count_padding));
-        }
-        S::from_count(1) / size
-    }
-}
-
-/// Sums the output gradients of the windows that hold an input, each over its window's size.
-struct Shares<'a, T: Float> {
-    grad_output: &'a [T],
-    grad_input: &'a mut [T],
-    /// The weight of every tap, if they are the same.
-    scale: Option<T::Sum>,
-    weights: Weights<'a, T::Sum>,
-}
-
-impl<T: Float> Kernel for Shares<'_, T> {
-    const LANE_BYTES: usize = size_of::<T::Sum>();
-    const WORDS: bool = size_of::<T>() == 4;
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn sheet<R: Lanes<L>, P: Later, const L: usize>(
-        &mut self,
-        sheet: &Sheet<'_, R, impl Lanes<L>>,
-        taps: P,
-    ) -> Option<()> {
-        let (grad_input, scale, weights) = (&mut *self.grad_input, self.scale, &self.weights);
-        sheet.each(
-            self.grad_output,
-            #[inline(always)]
-            |block, window| {
-                let (mut sums, lanes, mut tap) = ([T::Sum::default(); L], (window, block.reads), 0);
-                if let Some(scale) = scale {
-                    sum(&mut sums, lanes, taps, || identity)?;
-                    for_lanes!(lane in L => { sums[lane] = sums[lane] * scale });
-                } else {
-                    sum(
-                        &mut sums,
-                        lanes,
-                        taps,
-                        #[inline(always)]
-                        || {
-                            let weight = weights.of(tap);
-                            tap += 1;
-                            move |term| term * weight
-                        },
-                    )?;
-                }
-                block.writes.store(
-                    grad_input,
-                    block.write,
-                    #[inline(always)]
-                    |lane| T::narrow(lanes_of(&sums)(lane)),
-                )
-            },
-        )
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn single(&mut self, read: usize, write: usize, starts: Taps<'_>, line: Loop) -> Option<()> {
-        let (mut sum, mut tap) = (T::Sum::default(), 0);
-        starts.each(|start| {
-            for step in 0..line.count {
-                let grad = self.grad_output.get(read + start + step * line.read)?.widen();
-                sum += grad * self.scale.unwrap_or_else(|| self.weights.of(tap));
-                tap += 1;
-            }
-            Some(())
-        })?;
-        *self.grad_input.get_mut(write)? = T::narrow(sum);
         Some(())
     }
 }

@@ -5,10 +5,14 @@
 //! scalar tail.
 
 use super::lanes::{DENSE, Every, Lanes, NARROW, Pairs, Spread, Widened};
-use super::loops::{self, Loop, last_read, locate};
+use super::loops::{self, Loop, last_read, places};
+use super::patches::Patch;
 use super::taps::{Later, Taps};
-use super::walk::Patch;
-use crate::arch::{Cell, Grid, HOSTED, Simd};
+use crate::arch::{Cell, Grid, HOSTED, OLDER, Simd, USUAL, Vectors, WIDER};
+use crate::window::nonzero;
+
+/// The lanes in a strip of a long row. The last strip has up to twice as many.
+const STRIP: usize = 1024;
 
 /// Folds the taps of outputs. A method fails only on an offset outside a tensor, which no patch has.
 ///
@@ -35,10 +39,10 @@ pub(super) trait Kernel {
 pub(super) struct Sheet<'a, R, W> {
     /// For rare work: the kernel's own copy must not escape to memory.
     pub taps: Taps<'a>,
-    start: [usize; 2],
-    rows: Loop,
+    pub start: [usize; 2],
+    pub rows: Loop,
     /// The loop that the lanes lie along.
-    along: Loop,
+    pub along: Loop,
     reads: R,
     writes: W,
     /// How far the last tap is from the first. Firmware unrolls nothing, and leaves it out.
@@ -59,7 +63,7 @@ impl<R: Copy, W: Copy> Sheet<'_, R, W> {
         W: Lanes<L>,
     {
         let Self { start, rows, along, reads, writes, reach, .. } = *self;
-        let (last, spare) = (along.count.saturating_sub(L), L.saturating_sub(along.count));
+        let last = along.count.saturating_sub(L);
         let (lasts, len) =
             ([rows.count.checked_sub(1)?, last], reach + reads.offset(L - 1) + R::TAPS);
         let mut from = Grid::new(start[0], lasts, [rows.read, reads.step(along.read)])?;
@@ -68,10 +72,9 @@ impl<R: Copy, W: Copy> Sheet<'_, R, W> {
             let mut next = 0;
             loop {
                 let first = last.min(next);
-                let (read, write, repeats) =
-                    (from.cell(first)?, to.cell(first)?, next - first + spare);
+                let (read, write) = (from.cell(first)?, to.cell(first)?);
                 let window = if HOSTED { read.span(data, len) } else { data.get(read.offset()..) }?;
-                visit(Block { read: read.offset(), write, reads, writes, repeats }, window)?;
+                visit(Block { read: read.offset(), write, reads, writes }, window)?;
                 next += L;
                 if next >= along.count {
                     break;
@@ -93,8 +96,6 @@ pub(super) struct Block<R, W> {
     pub write: Cell,
     pub reads: R,
     pub writes: W,
-    /// How many of the first lanes repeat an output that another lane or block has.
-    pub repeats: usize,
 }
 
 /// Runs `kernel` on every window of `patch`.
@@ -107,54 +108,52 @@ pub(super) fn run_forward<K: Kernel>(simd: Simd, patch: &mut Patch<'_>, kernel: 
     if const { !HOSTED } || count == 1 || (line.read == 1 && line.count >= 2 * NARROW) {
         singles(simd, patch, kernel);
     } else if const { HOSTED } && halves && line.count.is_multiple_of(2) {
-        run_pairs::<2, 2, K>(simd, patch, kernel);
+        run_pairs::<2, K>(simd, patch, kernel);
     } else if const { HOSTED } && halves && line.count.is_multiple_of(3) {
-        run_pairs::<3, 1, K>(simd, patch, kernel);
+        run_pairs::<3, K>(simd, patch, kernel);
     } else if const { HOSTED } {
         let along = patch.outputs.take_long(NARROW);
         let [reads, writes] = [along.read, along.write].map(|step| Spread::new(along.count, step));
-        blocks::<NARROW, 0>(simd, patch, along, reads, writes, kernel);
+        blocks::<NARROW, 0, OLDER, USUAL>(simd, patch, along, reads, writes, kernel);
     }
 }
 
 /// Runs `kernel` along a stride of 2, with `TAPS` neighbouring taps in each load. The loop over
-/// taps is unrolled where there are `USUAL` loads.
+/// taps is unrolled where there are as many loads, as in a square window.
 #[inline(always)]
-fn run_pairs<const TAPS: usize, const USUAL: usize, K: Kernel>(
-    simd: Simd,
-    patch: &mut Patch<'_>,
-    kernel: &mut K,
-) {
+fn run_pairs<const TAPS: usize, K: Kernel>(simd: Simd, patch: &mut Patch<'_>, kernel: &mut K) {
     let along = patch.outputs.pop();
     if let Some(line) = patch.taps.as_mut_slice().last_mut() {
         *line = Loop::taps(line.count / TAPS, TAPS);
     }
-    let usual = loops::count(patch.taps.as_slice()) == USUAL;
-    // Pairs of words part in one step within 128 bits, and in two across them.
-    if const { K::WORDS } && usual {
-        blocks::<4, USUAL>(simd, patch, along, Pairs::<TAPS>, DENSE, kernel);
-    } else if const { !K::WORDS } && usual && along.count >= 16 {
-        blocks::<16, USUAL>(simd, patch, along, Pairs::<TAPS>, DENSE, kernel);
+    let square = simd.vectors() >= USUAL && loops::count(patch.taps.as_slice()) == TAPS;
+    if const { K::WORDS } && square {
+        blocks::<NARROW, TAPS, USUAL, USUAL>(simd, patch, along, Pairs::<TAPS>, DENSE, kernel);
+    } else if const { !K::WORDS && (TAPS == 2 || K::LANE_BYTES <= 4) }
+        && square
+        && along.count >= 16
+    {
+        blocks::<16, TAPS, USUAL, WIDER>(simd, patch, along, Pairs::<TAPS>, DENSE, kernel);
     } else {
-        blocks::<NARROW, 0>(simd, patch, along, Pairs::<TAPS>, DENSE, kernel);
+        blocks::<NARROW, 0, OLDER, USUAL>(simd, patch, along, Pairs::<TAPS>, DENSE, kernel);
     }
 }
 
 /// Runs `kernel` on every input of `patch`. Lanes that are not dense are windows, each of which
 /// covers a few neighbours alike.
 pub(super) fn run_backward(simd: Simd, patch: &mut Patch<'_>, kernel: &mut impl Kernel) {
+    if const { !HOSTED } {
+        return run_dense_or_singly(simd, patch, kernel);
+    }
     if run_dense(simd, patch, kernel) {
         return;
-    }
-    if const { !HOSTED } {
-        return singles(simd, patch, kernel);
     }
     let Loop { read, write, .. } = patch.outputs.innermost();
     let width = if [read, write] == [0, 1] { patch.outputs.pop().count } else { 1 };
     let along = patch.outputs.take_long(NARROW);
     let writes = Widened { starts: Spread::new(along.count, along.write), width };
     if along.read != 1 || along.count < NARROW {
-        blocks::<NARROW, 0>(
+        blocks::<NARROW, 0, OLDER, USUAL>(
             simd,
             patch,
             along,
@@ -163,11 +162,19 @@ pub(super) fn run_backward(simd: Simd, patch: &mut Patch<'_>, kernel: &mut impl 
             kernel,
         );
     } else if [width, along.write] != [2, 2] {
-        blocks::<NARROW, 0>(simd, patch, along, DENSE, writes, kernel);
-    } else if along.count >= 16 {
-        blocks::<16, 0>(simd, patch, along, DENSE, Every::<2>, kernel);
+        blocks::<NARROW, 0, OLDER, USUAL>(simd, patch, along, DENSE, writes, kernel);
+    } else if simd.vectors() >= USUAL && along.count >= 16 {
+        blocks::<16, 0, USUAL, USUAL>(simd, patch, along, DENSE, Every::<2>, kernel);
     } else {
-        blocks::<NARROW, 0>(simd, patch, along, DENSE, Every::<2>, kernel);
+        blocks::<NARROW, 0, OLDER, USUAL>(simd, patch, along, DENSE, Every::<2>, kernel);
+    }
+}
+
+/// Compiles the fewest blocks, for patches that are nearly always dense.
+#[inline(always)]
+pub(super) fn run_dense_or_singly(simd: Simd, patch: &mut Patch<'_>, kernel: &mut impl Kernel) {
+    if !run_dense(simd, patch, kernel) {
+        singles(simd, patch, kernel);
     }
 }
 
@@ -179,36 +186,35 @@ fn run_dense<K: Kernel>(simd: Simd, patch: &mut Patch<'_>, kernel: &mut K) -> bo
     }
     let (along, taps) = (patch.outputs.pop(), loops::count(patch.taps.as_slice()));
     let overlap = |lanes| count.wrapping_neg() % lanes;
-    // Each choice gives the lanes, the unrolled taps, the kernels' `LANE_BYTES` and when it applies.
+    // Each choice gives the lanes, the unrolled taps, the vectors and kernels that have it, and
+    // when it applies.
     macro_rules! first_of {
-        ($($lanes:tt, $taps:literal: $bytes:pat if $applies:expr;)*) => {
-            $(if const { HOSTED && matches!(K::LANE_BYTES, $bytes) } && count >= $lanes && $applies {
-                blocks::<$lanes, $taps>(simd, patch, along, DENSE, DENSE, kernel);
+        ($($lanes:tt, $taps:literal, $least:ident..=$most:ident: $kernels:expr, $applies:expr;)*) => {
+            $(if const { HOSTED && $kernels } && ($least..).contains(&simd.vectors()) && count >= $lanes && $applies {
+                blocks::<$lanes, $taps, $least, $most>(simd, patch, along, DENSE, DENSE, kernel);
             } else)* {
-                blocks::<NARROW, 0>(simd, patch, along, DENSE, DENSE, kernel);
+                blocks::<NARROW, 0, OLDER, USUAL>(simd, patch, along, DENSE, DENSE, kernel);
             }
         };
     }
-    // The usual windows and their sides are unrolled. A loop needs more registers to pay for it.
+    // The usual windows are unrolled, and a side of 5×5. A loop needs more registers to pay for it.
     first_of! {
-        16, 3: 4 if taps == 3;
-        16, 4: 4..=8 if taps == 4;
-        16, 5: 4 if taps == 5;
-        NARROW, 8: 4 if taps == 8;
-        NARROW, 9: 4 if taps == 9;
-        64, 4: 1 if taps == 4 && overlap(64) < 32;
-        32, 9: 1 if taps == 9;
-        64, 0: 1..=2 if overlap(64) <= count / 4;
-        32, 0: 1..=8 if overlap(32) <= count / 2;
-        16, 0: _ if true;
+        16, 4, USUAL..=WIDER: matches!(K::LANE_BYTES, 4..=8), taps == 4;
+        16, 5, USUAL..=WIDER: K::WORDS, taps == 5;
+        16, 9, WIDER..=WIDER: K::WORDS, taps == 9 && overlap(16) <= count / 4;
+        NARROW, 9, USUAL..=USUAL: K::WORDS, taps == 9;
+        64, 0, USUAL..=WIDER: K::LANE_BYTES <= 2, overlap(64) <= count / 4;
+        32, 0, USUAL..=WIDER: K::LANE_BYTES <= 8, overlap(32) <= count / 2;
+        16, 0, OLDER..=USUAL: true, true;
     }
     true
 }
 
 /// Runs `kernel` on the blocks along a loop that has been taken out of the patch. The loop over
-/// taps is unrolled if there are `UNROLLED` of them, which may be 0.
+/// taps is unrolled if there are `UNROLLED` of them, which may be 0. It is compiled for the
+/// vectors from `LEAST` to `MOST`.
 #[inline(always)]
-fn blocks<const L: usize, const UNROLLED: usize>(
+fn blocks<const L: usize, const UNROLLED: usize, const LEAST: Vectors, const MOST: Vectors>(
     simd: Simd,
     patch: &mut Patch<'_>,
     along: Loop,
@@ -217,10 +223,11 @@ fn blocks<const L: usize, const UNROLLED: usize>(
     kernel: &mut impl Kernel,
 ) {
     let reach = if HOSTED { last_read(patch.taps.as_slice()) } else { 0 };
-    each_sheet(patch, &mut |start, &rows, taps| {
-        simd.vectorize(
+    each_sheet(patch, &along, &mut |start, &rows, count, taps| {
+        simd.vectorize_for::<LEAST, MOST, _>(
             #[inline(always)]
             || {
+                let along = if HOSTED { Loop { count, ..along } } else { along };
                 let sheet = Sheet { taps, start, rows, along, reads, writes, reach };
                 if const { UNROLLED > 0 } {
                     kernel.sheet(&sheet, taps.first::<UNROLLED>()?)
@@ -235,8 +242,8 @@ fn blocks<const L: usize, const UNROLLED: usize>(
 /// Runs `kernel` on one output at a time.
 pub(super) fn singles(simd: Simd, patch: &mut Patch<'_>, kernel: &mut impl Kernel) {
     let line = patch.taps.pop();
-    each_sheet(patch, &mut |[read, write], rows, starts| {
-        simd.vectorize(
+    each_sheet(patch, &Loop::ONCE, &mut |[read, write], rows, _, starts| {
+        simd.vectorize_for::<OLDER, USUAL, _>(
             #[inline(always)]
             || {
                 let (rows, line, starts) = (*rows, line, starts);
@@ -254,15 +261,28 @@ pub(super) fn singles(simd: Simd, patch: &mut Patch<'_>, kernel: &mut impl Kerne
     });
 }
 
-/// Calls `visit` to run one of the loops that are left in `patch`, at each step of the others.
-/// Firmware saves a stack frame by inlining it.
+/// Takes a sheet's start, its rows, the lanes in each of those, and its taps.
+type Visit<'a> = &'a mut dyn FnMut([usize; 2], &Loop, usize, Taps<'_>);
+
+/// Calls `visit` to run one of the loops that are left in `patch` and the one `along` its rows, at
+/// each step of the others. Firmware saves a stack frame by inlining it.
 #[cfg_attr(target_os = "none", inline(always))]
-fn each_sheet(patch: &mut Patch<'_>, visit: &mut dyn FnMut([usize; 2], &Loop, Taps<'_>)) {
+fn each_sheet(patch: &mut Patch<'_>, along: &Loop, visit: Visit<'_>) {
     let (rows, mut groups) = (patch.outputs.take_long(4), None);
     let (outer, taps) =
         (patch.outputs.as_slice(), patch.table.fill(patch.taps.as_slice(), &mut groups));
-    for sheet in 0..loops::count(outer) {
-        let [read, write] = locate(outer, sheet);
-        visit([patch.read + read, patch.write + write], &rows, taps);
+    // Where three rows read the same inputs, strips keep those in the first-level cache.
+    let shared = HOSTED
+        && along.read == 1
+        && rows.count > 2
+        && last_read(patch.taps.as_slice()) / 2 >= rows.read;
+    let strips = if shared { nonzero(along.count / STRIP) } else { 1 };
+    for [read, write] in places(outer) {
+        let (mut start, mut left) = ([patch.read + read, patch.write + write], along.count);
+        for _ in 1..strips {
+            visit(start, &rows, STRIP, taps);
+            (start, left) = ([start[0] + STRIP, start[1] + STRIP * along.write], left - STRIP);
+        }
+        visit(start, &rows, left, taps);
     }
 }

@@ -4,8 +4,8 @@
 //! time are added to a line of sums, so memory is read in order. The sums keep the order of a block.
 
 use super::avg::Scale;
-use super::loops::{Loop, count, locate};
-use super::walk::Patch;
+use super::loops::{Loop, places};
+use super::patches::Patch;
 use crate::arch::Simd;
 use crate::element::Element;
 use crate::pool::element::Total;
@@ -35,7 +35,7 @@ pub(super) fn run<T: Element, S: Total<T>>(
 ) -> Option<()> {
     let (lanes, taps, outer) =
         (patch.outputs.pop().count, patch.taps.pop(), patch.outputs.as_slice());
-    for [read, write] in (0..count(outer)).map(|step| locate(outer, step)) {
+    for [read, write] in places(outer) {
         let output = output.get_mut(patch.write + write..)?.get_mut(..lanes)?;
         for (line, output) in output.chunks_mut(LANES).enumerate() {
             let input = input.get(patch.read + read + line * LANES..)?;

@@ -176,22 +176,22 @@ impl<'a> Span<'a> {
     fn take_run(&mut self, count_padding: bool) {
         let (track, left) =
             (Track { axis: self.axis, direction: Direction::Forward }, &mut self.left);
-        let run = track.windows_from(left.start);
-        let size = track.window_size(&run, 0, count_padding);
-        let (mut count, mut apart) =
-            (run.periods.min(left.end - left.start), [self.axis.stride, 1]);
+        let start = left.start;
+        let (alike, (first_tap, taps)) = track.windows_from(start);
+        let size = if count_padding { track.padded_size(start) } else { taps };
+        let (mut count, mut apart) = (alike.min(left.end - start), [self.axis.stride, 1]);
         left.start += count;
         if count == 1 && left.start < left.end && !count_padding {
-            let (first_tap, taps) = track.inputs_of(left.end - 1);
-            if taps == run.taps && first_tap >= run.first_tap {
+            let last = track.inputs_of(left.end - 1);
+            if last.1 == taps && last.0 >= first_tap {
                 left.end -= 1;
-                (count, apart) = (2, [first_tap - run.first_tap, left.end - run.start]);
+                (count, apart) = (2, [last.0 - first_tap, left.end - start]);
             }
         }
         let [read, write] = self.steps;
         self.outputs = Loop { count, read: apart[0].wrapping_mul(read), write: apart[1] * write };
-        (self.read, self.write) = (run.first_tap * read, run.start * write);
-        (self.taps.count, self.size) = (run.taps, size);
+        (self.read, self.write) = (first_tap * read, start * write);
+        (self.taps.count, self.size) = (taps, size);
     }
 }
 

@@ -109,19 +109,22 @@ fn exceeds<T: PoolElement>(next: T, best: T) -> bool {
     if const { is_probed::<T>() } { next > best } else { beats(next, best) }
 }
 
+/// The lanes of a [`Probe`]: one AVX-512 register.
+const PROBED: usize = if HOSTED { 16 } else { NARROW };
+
 /// Notes whether any value that it is shown is NaN.
 #[derive(Default)]
-pub(super) struct Probe([u32; NARROW]);
+pub(super) struct Probe([u32; PROBED]);
 
 impl Probe {
-    /// One comparison serves two registers.
+    /// One comparison serves two registers: those of two taps, or the halves of a wider tap.
     #[inline(always)]
     fn see<T: Element, const L: usize>(&mut self, values: &[T; L], others: &[T; L]) {
         let value = |lane| lanes_of(if lane < L { values } else { others })(lane);
-        const_for!(pair in 0..L.div_ceil(2 * NARROW) => {
-            for_lanes!(lane in min(L, NARROW) => {
-                let first = 2 * NARROW * pair + lane;
-                let nan = is_nan(value(first)) | is_nan(value(first + min(L, NARROW)));
+        const_for!(pair in 0..const { L.div_ceil(2 * PROBED) } => {
+            for_lanes!(lane in min(L, PROBED) => {
+                let first = 2 * PROBED * pair + lane;
+                let nan = is_nan(value(first)) | is_nan(value(first + const { min(L, PROBED) }));
                 self.0[lane] |= if nan { u32::MAX } else { 0 };
             });
         });
@@ -130,14 +133,14 @@ impl Probe {
     /// Whether the leaders that it has watched are the winners.
     #[inline(always)]
     pub fn is_clear<T: PoolElement>(&self) -> bool {
-        !is_probed::<T>() || *settle_in(&mut [0; NARROW], lanes_of(&self.0)) == [0; NARROW]
+        !is_probed::<T>() || *settle_in(&mut [0; PROBED], lanes_of(&self.0)) == [0; PROBED]
     }
 }
 
 /// The largest value that each lane has seen, and the distance of its first tap with that value.
 pub(super) struct Leaders<T: PoolElement, const L: usize, const LOCATE: bool> {
     values: [T; L],
-    /// Kept up only to `LOCATE` the winners.
+    /// Their low bits, kept up only to `LOCATE` the winners.
     positions: [u32; L],
     /// Values that fill one register, and wait to be probed with the next.
     unprobed: Option<[T; L]>,
@@ -183,7 +186,7 @@ impl<T: PoolElement, const L: usize, const LOCATE: bool> Leaders<T, L, LOCATE> {
     }
 
     /// Folds in a line of `len` neighbours from each of `starts`, and gives the largest of all the
-    /// lanes. It fails if the probe does.
+    /// lanes. It fails if the probe does, or a position would not fit.
     #[inline(always)]
     fn along(&mut self, window: &[T], starts: Taps<'_>, len: usize) -> Option<T> {
         let probe = &mut Probe::default();
@@ -191,6 +194,7 @@ impl<T: PoolElement, const L: usize, const LOCATE: bool> Leaders<T, L, LOCATE> {
             #[inline(always)]
             |start| {
                 let line = window.get(start..)?.get(..len)?;
+                u32::try_from(start + len).ok()?;
                 for chunk in 0..len.div_ceil(L) {
                     let at = (chunk * L).min(len.checked_sub(L)?);
                     self.see(&Lanes::<L>::load(DENSE, line, at)?, 0, start + at, probe);
@@ -239,7 +243,7 @@ impl<T: PoolElement, const L: usize, const LOCATE: bool> Leaders<T, L, LOCATE> {
         });
         if const { is_probed::<T>() } {
             match self.unprobed.take() {
-                None if L <= NARROW => self.unprobed = Some(seen),
+                None if L <= PROBED => self.unprobed = Some(seen),
                 earlier => probe.see(&seen, &earlier.unwrap_or(seen)),
             }
         }

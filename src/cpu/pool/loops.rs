@@ -1,5 +1,7 @@
 //! Nested loops over offsets, of any depth.
 
+use core::ops::Range;
+
 pub(super) use crate::arch::pool::Loop;
 use crate::window::nonzero;
 
@@ -25,6 +27,12 @@ impl<'a> Loops<'a> {
         let mut joined = Self::new(room);
         loops.into_iter().rev().for_each(|outer| joined.wrap(outer));
         joined
+    }
+
+    /// A copy for a kernel to take apart.
+    #[inline]
+    pub fn copy_in<'b>(&self, room: &'b mut [Loop]) -> Loops<'b> {
+        Loops::of(room, self.as_slice().iter().copied())
     }
 
     /// Adds a loop around the others. It joins the first one if it steps over all of that.
@@ -67,6 +75,12 @@ impl<'a> Loops<'a> {
         innermost
     }
 
+    /// Removes the innermost loop if it writes neighbours, and else gives one of a single step.
+    #[inline]
+    pub fn take_neighbours(&mut self) -> Loop {
+        if self.innermost().write == 1 { self.pop() } else { Loop::ONCE }
+    }
+
     /// Removes the innermost loop of at least `enough` steps, or else the longest.
     #[inline]
     pub fn take_long(&mut self, enough: usize) -> Loop {
@@ -97,6 +111,22 @@ pub(super) fn locate(loops: &[Loop], mut step: usize) -> [usize; 2] {
         (read, write, rest) = (read + index * level.read, write + index * level.write, outer);
     }
     [read, write]
+}
+
+/// The offsets `[read, write]` at each step of `loops`.
+#[inline(always)]
+pub(super) fn places(loops: &[Loop]) -> impl Iterator<Item = [usize; 2]> {
+    (0..count(loops)).map(|step| locate(loops, step))
+}
+
+/// Cuts `0..len` into ranges of `most`, or of one if that is 0.
+#[inline(always)]
+pub(super) fn pieces(len: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
+    let mut start = 0;
+    core::iter::from_fn(move || {
+        let end = len.min(start + nonzero(most));
+        (start < len).then(|| core::mem::replace(&mut start, end)..end)
+    })
 }
 
 /// Removes the lowest digit of `number` in this `base`.

@@ -1,14 +1,15 @@
 //! Pooling in any rank and layout, with no scratch.
 //!
-//! [`walk`] cuts the written tensor into *patches*, in each of which every output has the same
+//! [`patches`] cuts the written tensor into *patches*, in each of which every output has the same
 //! taps, so no kernel knows about padding. [`blocks`] cuts a patch into *blocks* of outputs that fit
-//! in registers. A kernel in [`max`] or [`avg`] folds the taps of one block. Where it
-//! pays, [`separable`] splits a forward pass into two stages of such patches, and
-//! [`deep`] reads a global average in the order of memory. A pass writes a chunk
-//! of its tensor, from a `start` on; [`split`] chooses the chunks. Microcontrollers and tiny
-//! tensors have a shorter way for the usual forward passes: [`image`].
+//! in registers. A kernel in [`max`], [`avg`] or [`avg_grad`] folds the taps of one block, and the
+//! other passes of a maximum follow its [`winners`]. Where it pays, [`separable`] splits a forward
+//! pass into two stages of such patches, and [`deep`] reads a global average in the order of memory.
+//! A pass writes a chunk of its tensor, from a `start` on; [`split`] chooses the chunks.
+//! Microcontrollers and tiny tensors have a shorter way for the usual forward passes: [`image`].
 
 mod avg;
+mod avg_grad;
 mod blocks;
 mod deep;
 mod image;
@@ -16,13 +17,14 @@ mod lanes;
 mod leaders;
 mod loops;
 mod max;
+mod patches;
 mod saved;
 mod separable;
 mod split;
 mod sums;
 mod taps;
 mod track;
-mod walk;
+mod winners;
 
 use core::convert::identity;
 
@@ -71,7 +73,7 @@ impl<T, W: Workers> Kernels<T, Host> for W {
     {
         let (simd, axes) = (self.simd(), plan.axes());
         split::patches_of_both(self, axes, output, argmax, |start, output, argmax| {
-            max::forward_argmax(simd, axes, input, start, output, argmax);
+            winners::argmax(simd, axes, input, start, output, argmax);
         });
         saved::count_from_samples(self, plan.sample_lens(), argmax);
         Ok(())
@@ -90,7 +92,7 @@ impl<T, W: Workers> Kernels<T, Host> for W {
         let (simd, axes) = (self.simd(), plan.axes());
         let threads = split::threads::<T>(self, axes);
         split::shares(self, threads, grad_input, |start, grad_input| {
-            max::grad_input(simd, axes, input, grad_output, start, grad_input);
+            winners::grad_input(simd, axes, input, grad_output, start, grad_input);
         });
         Ok(())
     }
@@ -125,7 +127,7 @@ impl<T, W: Workers> Kernels<T, Host> for W {
     {
         let (simd, axes) = (self.simd(), plan.axes());
         split::patches(self, axes, Forward, 1, grad_grad_output, |start, output| {
-            max::grad_grad(simd, axes, input, grad_grad_input, start, output);
+            winners::grad_grad(simd, axes, input, grad_grad_input, start, output);
         });
         Ok(())
     }
@@ -181,7 +183,7 @@ impl<T, W: Workers> Kernels<T, Host> for W {
     {
         let simd = self.simd();
         split::patches(self, plan.axes(), Backward, 1, grad_input, |start, grad_input| {
-            avg::grad_input(simd, plan, grad_output, start, grad_input);
+            avg_grad::grad_input(simd, plan, grad_output, start, grad_input);
         });
         Ok(())
     }

@@ -18,25 +18,34 @@ pub(super) fn count_from_samples<I: ArgmaxIndex>(
     lens: [usize; 2],
     argmax: &mut [I],
 ) {
-    let (simd, [inputs, outputs]) = (workers.simd(), lens);
+    let (simd, [_, outputs]) = (workers.simd(), lens);
     if argmax.len() == outputs {
         return;
     }
     let threads = workers.threads(|| nanos_to_move::<I>(2 * argmax.len()));
     let cut = |offset| offset - offset % nonzero(outputs);
     workers.chunks(threads, argmax, cut, |start, argmax| {
-        simd.vectorize(
-            #[inline(always)]
-            || {
-                let first = start / nonzero(outputs);
-                for (sample, indices) in argmax.chunks_mut(nonzero(outputs)).enumerate() {
-                    for index in indices {
-                        *index = I::wrap(index.offset().wrapping_sub((first + sample) * inputs));
-                    }
-                }
-            },
-        );
+        rebase(simd, lens, start / nonzero(outputs), argmax);
     });
+}
+
+/// As [`count_from_samples`], for whole samples from the `first` on.
+fn rebase<I: ArgmaxIndex>(
+    simd: Simd,
+    [inputs, outputs]: [usize; 2],
+    first: usize,
+    argmax: &mut [I],
+) {
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            for (sample, indices) in (first..).zip(argmax.chunks_mut(nonzero(outputs))) {
+                for index in indices {
+                    *index = I::wrap(index.offset().wrapping_sub(sample * inputs));
+                }
+            }
+        },
+    );
 }
 
 /// An argmax whose every index lies in its sample.
@@ -68,14 +77,9 @@ impl<'a, I: ArgmaxIndex> Saved<'a, I> {
             for (start, indices) in self.samples() {
                 for indices in indices.chunks(CHUNK) {
                     let end = start + highest(self.simd, indices) as usize + 1;
-                    let beyond = HOSTED && end > sums.end();
+                    let beyond = HOSTED && end > sums.range().end;
                     let least = if beyond { lowest(self.simd, indices) as usize } else { 0 };
-                    if sums.open(start + least..end) {
-                        let mut add = sums.adder();
-                        for (index, grad) in indices.iter().zip(grads) {
-                            add(start + index.offset(), grad.widen());
-                        }
-                    }
+                    sums.add(start + least..end, start, indices, grads);
                     grads = grads.get(indices.len()..).unwrap_or_default();
                 }
             }
@@ -88,9 +92,7 @@ impl<'a, I: ArgmaxIndex> Saved<'a, I> {
         for (start, indices) in self.samples().skip(whole) {
             let sample = source.get(start..).unwrap_or_default();
             let indices = indices.get(core::mem::take(&mut skipped)..).unwrap_or_default();
-            for (slot, index) in output.iter_mut().zip(indices) {
-                *slot = sample.get(index.offset()).copied().unwrap_or_default();
-            }
+            gather(sample, indices, output);
             let Some(rest) = output.get_mut(indices.len()..) else { return };
             output = rest;
         }
@@ -100,6 +102,14 @@ impl<'a, I: ArgmaxIndex> Saved<'a, I> {
     fn samples(&self) -> impl Iterator<Item = (usize, &[I])> {
         let samples = self.argmax.chunks(nonzero(self.outputs)).enumerate();
         samples.map(|(sample, indices)| (sample * self.inputs, indices))
+    }
+}
+
+/// Reads `source` at each of `indices`.
+#[inline(always)]
+pub(super) fn gather<T: Float>(source: &[T], indices: &[impl ArgmaxIndex], output: &mut [T]) {
+    for (slot, index) in output.iter_mut().zip(indices) {
+        *slot = source.get(index.offset()).copied().unwrap_or_default();
     }
 }
 

@@ -7,9 +7,10 @@
 use core::ops::Range;
 
 use super::lanes::NARROW;
-use super::loops::{Loop, Loops, count, locate};
+use super::loops::{Loop, Loops, pieces, places};
+use super::patches::{Patch, Runs, each_output_patch};
+use super::taps::Table;
 use super::track::{Direction, Limit, Run, Track};
-use super::walk::{Patch, each_output_patch};
 use crate::arch::HOSTED;
 use crate::cpu::scratch::{ALIGN, Scratch};
 use crate::element::Element;
@@ -66,10 +67,11 @@ impl<'a, const R: usize> Separable<'a, R> {
             // A lone window shares no columns, so it gains only where it is short of lanes.
             (1 | 32.., ..) if last.output == 1 => false,
             (1, 2, 2) => false,
+            (1, 2, 3) if height == 3 => false,
             (..NARROW, 2.., _) => true,
-            // The loads for each output, where a store costs two.
+            // The loads for each output, where a store costs three.
             (.., window) => {
-                height.saturating_mul(window.saturating_sub(stride)) > 2 * stride + window
+                height.saturating_mul(window.saturating_sub(stride)) > 3 * stride + window
             }
         };
         (fits && pays()).then_some(Self { outer, last, channels })
@@ -119,13 +121,9 @@ impl<'a, const R: usize> Separable<'a, R> {
             let lanes = (tile.len() / nonzero(4 * reach) / 64 * 64).max(NARROW).min(channels);
             (lanes, (tile.len() / nonzero(lanes) - reach) / nonzero(last.stride) + 1)
         };
-        let pieces = |len: usize, most: usize| {
-            (0..len.div_ceil(nonzero(most))).map(move |at| at * most..len.min((at + 1) * most))
-        };
         let rows = patch.outputs.take_long(16);
-        for sheet in 0..count(patch.outputs.as_slice()) {
-            let [read, write] = locate(patch.outputs.as_slice(), sheet);
-            for some in pieces(rows.count, nonzero(tile.len() / nonzero(last.input * channels))) {
+        for [read, write] in places(patch.outputs.as_slice()) {
+            for some in pieces(rows.count, tile.len() / nonzero(last.input * channels)) {
                 let read = patch.read + read + some.start * rows.read;
                 let write = (patch.write + write + some.start * rows.write) * self.row_len();
                 let rows = Loop { count: some.len(), write: rows.write * self.row_len(), ..rows };
@@ -136,7 +134,7 @@ impl<'a, const R: usize> Separable<'a, R> {
                         let start = [read + lanes.start, write + lanes.start];
                         let piece =
                             Piece { start, rows, axis: &axis, lanes: lanes.len(), channels };
-                        piece.run::<S, R>(patch, tile, stages)?;
+                        piece.run::<S, R>(&patch.taps, patch.table, patch.runs, tile, stages)?;
                     }
                 }
             }
@@ -157,7 +155,9 @@ struct Piece<'a> {
 impl Piece<'_> {
     fn run<S, const R: usize>(
         &self,
-        patch: &mut Patch<'_>,
+        column: &Loops<'_>,
+        table: &mut Table,
+        runs: &Runs<'_>,
         tile: &mut [S],
         stages: &mut dyn Stages<S>,
     ) -> Option<()> {
@@ -171,9 +171,9 @@ impl Piece<'_> {
             read,
             write: 0,
             outputs: Loops::of(outputs, [Loop { write: width, ..rows }, columns, dense]),
-            taps: Loops::of(taps, patch.taps.as_slice().iter().copied()),
-            table: patch.table,
-            runs: patch.runs,
+            taps: column.copy_in(taps),
+            table,
+            runs,
         };
         stages.fold_rows(&mut fold, tile)?;
 
@@ -189,8 +189,8 @@ impl Piece<'_> {
                 write: write + run.start * channels,
                 outputs: Loops::of(outputs, [Loop { read: width, ..rows }, windows, dense]),
                 taps: Loops::of(taps, [Loop::taps(run.taps, axis.dilation.wrapping_mul(lanes))]),
-                table: patch.table,
-                runs: patch.runs,
+                table,
+                runs,
             };
             stages.pool_along(&mut pool, (track, &run), tile);
             if !track.advance(&mut run, limit) {

@@ -2,8 +2,8 @@
 //!
 //! The order of a sum depends on the shape of its patch, so every chunk has the patches of the whole.
 
+use super::patches::cut;
 use super::track::Direction;
-use super::walk::cut;
 use crate::cpu::workers::{FINEST, Workers, nanos_to_move, ranges};
 use crate::window::{Axis, nonzero};
 

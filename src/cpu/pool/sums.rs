@@ -6,6 +6,7 @@ use bytemuck::pod_align_to_mut;
 
 use crate::arch::{HOSTED, Simd};
 use crate::element::{Float, Real};
+use crate::pool::ArgmaxIndex;
 
 /// The sums that fit on the stack.
 const STACKED: usize = if HOSTED { 1024 } else { 16 };
@@ -20,34 +21,37 @@ pub(super) struct Sums<'a, S> {
 }
 
 impl<S: Real> Sums<'_, S> {
-    /// Where the range ends.
     #[inline(always)]
-    pub fn end(&self) -> usize {
-        self.start + self.sums.len()
+    pub fn range(&self) -> Range<usize> {
+        self.start..self.start + self.sums.len()
     }
 
-    /// Gets ready for terms at `offsets`, and says whether any of them may be kept.
-    pub fn open(&mut self, offsets: Range<usize>) -> bool {
-        if offsets.end <= self.start || offsets.start >= self.end() {
-            return false;
+    /// Adds each of `terms` at `base` plus its index. Those offsets all lie `within` a range.
+    #[inline(always)]
+    pub fn add<T: Float<Sum = S>>(
+        &mut self,
+        within: Range<usize>,
+        base: usize,
+        indices: &[impl ArgmaxIndex],
+        terms: &[T],
+    ) {
+        if within.end <= self.start || within.start >= self.range().end {
+            return;
         }
-        let end = (offsets.end - self.start).min(self.sums.len());
+        self.clear_to(within.end - self.start);
+        let (base, sums) = (base.wrapping_sub(self.start), &mut *self.sums);
+        for (index, term) in indices.iter().zip(terms) {
+            if let Some(sum) = sums.get_mut(base.wrapping_add(index.offset())) {
+                *sum += term.widen();
+            }
+        }
+    }
+
+    fn clear_to(&mut self, end: usize) {
+        let end = end.min(self.sums.len());
         if let Some(fresh) = self.sums.get_mut(self.cleared..end) {
             fresh.fill(S::default());
             self.cleared = end;
-        }
-        true
-    }
-
-    /// Gives what adds a term at an offset that has been [`open`](Self::open)ed.
-    #[inline(always)]
-    pub fn adder(&mut self) -> impl FnMut(usize, S) {
-        let (start, sums) = (self.start, &mut *self.sums);
-        #[inline(always)]
-        move |offset, term| {
-            if let Some(sum) = sums.get_mut(offset.wrapping_sub(start)) {
-                *sum += term;
-            }
         }
     }
 }
@@ -65,7 +69,7 @@ pub(super) fn accumulate<T: Float>(
     let mut sum_range = |start, sums: &mut [T::Sum]| {
         let mut sums = Sums { start, sums, cleared: 0 };
         scatter(&mut sums);
-        sums.open(0..usize::MAX);
+        sums.clear_to(usize::MAX);
     };
     if const { size_of::<T>() == size_of::<T::Sum>() } {
         return sum_range(start, pod_align_to_mut(grad).1);

@@ -88,20 +88,15 @@ impl Track<'_> {
         more
     }
 
-    /// Going forward, the longest run from the window `start` on.
+    /// How many windows from `start` on have the same taps, and then [its inputs](Self::inputs_of).
     #[inline]
-    pub fn windows_from(self, start: usize) -> Run {
+    pub fn windows_from(self, start: usize) -> (usize, (usize, usize)) {
         let (axis, stride) = (self.axis, self.stride());
         let first_tap = (start * stride).wrapping_sub(axis.before as usize);
-        let slack =
-            axis.input.checked_sub(first_tap).and_then(|rest| rest.checked_sub(axis.reach()));
-        let (periods, (first_tap, taps)) = match slack {
-            Some(slack) => {
-                ((slack / stride + 1).min(axis.output - start), (first_tap, axis.window))
-            }
+        match axis.input.checked_sub(first_tap).and_then(|rest| rest.checked_sub(axis.reach())) {
+            Some(slack) => (slack / stride + 1, (first_tap, axis.window)),
             None => (1, self.inputs_of(start)),
-        };
-        Run { start, width: 1, periods, period_end: start + 1, first_tap, taps }
+        }
     }
 
     /// The first of the runs whose periods hold `index`, and where those periods end.
@@ -152,10 +147,14 @@ impl Track<'_> {
             Direction::Forward => run.start,
             Direction::Backward => run.first_tap + tap * self.spacing(),
         };
-        match count_padding {
-            true => self.taps_before(window, axis.input + (axis.before + axis.after) as usize),
-            false => self.inputs_of(window).1,
-        }
+        if count_padding { self.padded_size(window) } else { self.inputs_of(window).1 }
+    }
+
+    /// The taps of `window` that lie in the input or its padding.
+    #[inline]
+    pub fn padded_size(self, window: usize) -> usize {
+        let axis = self.axis;
+        self.taps_before(window, axis.input + (axis.before + axis.after) as usize)
     }
 
     /// A lone window's stride may be any size, and has no effect.

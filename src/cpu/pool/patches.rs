@@ -65,9 +65,11 @@ impl Patch<'_> {
         }
     }
 
-    /// The offset just past the last tap of the last element.
-    pub fn read_end(&self) -> usize {
-        self.read + last_read(self.outputs.as_slice()) + last_read(self.taps.as_slice()) + 1
+    /// The offsets from the first tap of the first element to the last of the last.
+    #[inline]
+    pub fn reads(&self) -> Range<usize> {
+        let last = last_read(self.outputs.as_slice()) + last_read(self.taps.as_slice());
+        self.read..self.read + last + 1
     }
 }
 
