@@ -75,6 +75,16 @@ impl<'a> Walk<'a> {
         self
     }
 
+    /// The same walk over elements that are `size` times as large. Its steps are multiples of that.
+    #[inline(always)]
+    pub fn in_units(mut self, size: usize) -> Self {
+        for each in self.open() {
+            each.stretch.steps =
+                each.stretch.steps.map(|step| (step as isize / size as isize) as usize);
+        }
+        self
+    }
+
     /// Takes out the innermost loop that is `wanted`, for the caller to run.
     #[inline]
     pub fn take(&mut self, wanted: impl Fn(&Stretch) -> bool) -> Option<Stretch> {

@@ -162,6 +162,15 @@ impl Nest {
         pays && T::NATIVE && whole && self.lanes.steps.filter == 1 && self.origin.filter == 0
     }
 
+    /// Whether the filter is made of the bundles that are packed. Its steps are then whole bundles.
+    pub fn has_whole_bundles(&self) -> bool {
+        let neighbours = self.dims.last().is_some_and(|dim| dim.steps.filter == 1);
+        self.depth > 1
+            && neighbours
+            && self.unbundled > 0
+            && self.unbundled.is_multiple_of(self.depth)
+    }
+
     /// Whether this is the gradient of a filter with too few input features to fill a tile's rows.
     pub const fn is_narrow_gradient(&self) -> bool {
         let mut features = 1_usize;

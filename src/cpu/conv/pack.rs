@@ -5,7 +5,9 @@
 //! panels. The last two regions are empty for floats. On a microcontroller all the lanes of a block
 //! make one panel of weights, so that no flash goes to padding.
 
-use bytemuck::Zeroable;
+use core::convert::identity;
+
+use bytemuck::{Zeroable, try_cast_slice, try_cast_slice_mut};
 
 use super::compute::{Acc, MathOf};
 use super::nest::{Dim, Nest, Side, Steps};
@@ -32,7 +34,7 @@ impl<'a, T: ConvElement> Panels<'a, T> {
     /// Splits all the lanes of `nest` off `bytes`, or returns `None` if those are misaligned.
     pub fn read(nest: &Nest, bytes: &mut &'a [u8]) -> Option<Self> {
         fn cast<U: bytemuck::Pod>(bytes: Option<&[u8]>) -> Option<&[U]> {
-            if bytes?.is_empty() { Some(&[]) } else { bytemuck::try_cast_slice(bytes?).ok() }
+            if bytes?.is_empty() { Some(&[]) } else { try_cast_slice(bytes?).ok() }
         }
         let [weights, bias, multipliers, shifts] =
             panel_regions::<T>(nest.packed_weights::<T>(), nest.room.lanes);
@@ -99,6 +101,11 @@ impl<'a, T: ConvElement> PanelsMut<'a, T> {
 /// How many of `lanes` lanes have their weights side by side.
 pub const fn panel<T: ConvElement>(lanes: usize) -> usize {
     if HOSTED { <MathOf<T>>::PANEL } else { nonzero(lanes) }
+}
+
+/// Whether several weights make a bundle as they are.
+const fn bundles_bytes<T: ConvElement>() -> bool {
+    <MathOf<T>>::DEPTH > 1 && size_of::<<MathOf<T> as Math>::Weight>() == 1
 }
 
 /// Some lanes of one turn of the outer loop.
@@ -175,7 +182,7 @@ impl<'a, T: ConvElement> Plain<'a, T> {
         place: &mut Place<'_>,
         to: &mut PanelsMut<'_, T>,
     ) -> Option<()> {
-        let (nest, panel, depth) = (place.nest, panel::<T>(block.lanes.len), <MathOf<T>>::DEPTH);
+        let (nest, panel) = (place.nest, panel::<T>(block.lanes.len));
         if place.at_first_taps() {
             self.pack_ends(nest, block, to)?;
         }
@@ -189,23 +196,8 @@ impl<'a, T: ConvElement> Plain<'a, T> {
             place.fill::<T, _>(
                 simd,
                 Side::Filter,
-                bytemuck::try_cast_slice_mut(packs).ok()?,
-                |place, dense| {
-                    // Each pass writes one weight of every bundle.
-                    let mut len = 0;
-                    for part in 0..nest.depth {
-                        let mut copy =
-                            place.copying(Side::Filter, origin, panel * depth, Some(part))?;
-                        len = copy.len;
-                        if part == 0 && (copy.ragged || lanes < panel || depth > 1) {
-                            dense.get_mut(..len)?.fill(Zeroable::zeroed());
-                        }
-                        copy.walk.push(lanes, [nest.lanes.steps.filter, depth])?;
-                        let at = [copy.at[0], copy.at[1] + part];
-                        copy.walk.copy(simd, (self.filter, (&mut *dense).into()), at, T::weight)?;
-                    }
-                    Some(len)
-                },
+                try_cast_slice_mut(packs).ok()?,
+                |place, dense| self.copy_panel(simd, place, (origin, lanes, panel), dense),
             )?;
         }
         if !HOSTED {
@@ -214,6 +206,42 @@ impl<'a, T: ConvElement> Plain<'a, T> {
             after.take(<MathOf<T>>::PANEL - 1).for_each(|weight| *weight = Zeroable::zeroed());
         }
         Some(())
+    }
+
+    /// Copies the box's taps for `lanes` lanes from `origin` on to a `dense` buffer of `panel` lanes,
+    /// and returns its length.
+    #[inline(always)]
+    fn copy_panel(
+        &self,
+        simd: Simd,
+        place: &mut Place<'_>,
+        (origin, lanes, panel): (usize, usize, usize),
+        dense: &mut [<MathOf<T> as Math>::Weight],
+    ) -> Option<usize> {
+        let (nest, depth, mut len) = (place.nest, <MathOf<T>>::DEPTH, 0);
+        let whole = const { bundles_bytes::<T>() } && nest.has_whole_bundles();
+        // Each pass writes one weight of every bundle, unless they are copied whole.
+        for part in 0..nest.depth {
+            let mut copy = place.copying(Side::Filter, origin, panel * depth, Some(part))?;
+            len = copy.len;
+            if part == 0 && (copy.ragged || lanes < panel || depth > 1 && !whole) {
+                dense.get_mut(..len)?.fill(Zeroable::zeroed());
+            }
+            copy.walk.push(lanes, [nest.lanes.steps.filter, depth])?;
+            if const { bundles_bytes::<T>() } && whole {
+                let (from, to): (&[Packs<T>], &mut [Packs<T>]) =
+                    (try_cast_slice(self.filter).ok()?, try_cast_slice_mut(dense).ok()?);
+                let at = copy.at.map(|at| at / depth);
+                return copy
+                    .walk
+                    .in_units(depth)
+                    .copy(simd, (from, to.into()), at, identity)
+                    .map(|()| len);
+            }
+            let at = [copy.at[0], copy.at[1] + part];
+            copy.walk.copy(simd, (self.filter, (&mut *dense).into()), at, T::weight)?;
+        }
+        Some(len)
     }
 
     /// Writes the bias, multiplier and shift of each lane.
