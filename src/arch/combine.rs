@@ -71,6 +71,9 @@ pub struct Rows {
     pub len: usize,
 }
 
+/// Writes rows of a target from those of a source.
+type Combine<'a> = &'a dyn Fn(Rows, &[Word], &mut [Word]) -> Option<()>;
+
 impl Rows {
     /// Where the last of `count` rows a set ends in buffer `side`.
     fn end(&self, side: usize, count: usize) -> Option<usize> {
@@ -105,7 +108,7 @@ impl Rows {
         [inputs, outputs]: [usize; 2],
         from: &[Word],
         to: &mut [Word],
-        combine: &dyn Fn(Self, &[Word], &mut [Word]) -> Option<()>,
+        combine: Combine<'_>,
     ) -> Option<()> {
         if from.is_empty() {
             return Some(());
