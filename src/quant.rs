@@ -3,6 +3,7 @@
 use crate::argument::{Input, Output, matching};
 use crate::element::Element;
 use crate::error::{Arg, Error};
+use crate::window::nonzero;
 
 /// An integer that stands for a real number: `i8`, `u8` or `i16`.
 pub trait Quantized: Element + Into<i32> {
@@ -142,18 +143,47 @@ pub struct Requant<'a> {
     pub output_zero_point: i32,
 }
 
-/// The multiplier and shift that stand for `scale`, which is positive and a normal `f64`.
+/// The multiplier and shift that stand for `input · filter / output` in `f64`. All are positive and
+/// finite. It works in integers, as a microcontroller takes a thousand instructions for the floats.
 ///
 /// A shift above 31 is lowered to that, where every sum but 0 saturates already.
-pub(crate) const fn fixed_point(scale: f64) -> (i32, i32) {
-    let bits = scale.to_bits();
-    let fraction = bits & ((1 << 52) - 1) | 1 << 52;
-    let rounded = (fraction + (1 << 21)) >> 22;
+pub(crate) const fn fixed_point(input: f32, filter: f32, output: f32) -> (i32, i32) {
+    /// How many bits a step of the long division takes. The divisor has 24.
+    const STEP: u32 = usize::BITS - 24;
+    let (input, filter, output) = (Binary::of(input), Binary::of(filter), Binary::of(output));
+    // The product has 48 bits, and 32 zeros follow it.
+    let mut dividend = (input.digits as u64 * filter.digits as u64) << 16;
+    let (divisor, mut rest, mut quotient) = (nonzero(output.digits as usize), 0, 0_u64);
+    const_for!(_step in 0..80 / STEP => {
+        let part = rest << STEP | (dividend >> (64 - STEP)) as usize;
+        (quotient, rest) = (quotient << STEP | (part / divisor) as u64, part % divisor);
+        dividend <<= STEP;
+    });
+    // It is rounded twice: to the 53 bits of an `f64`, which is never a tie, and then to 31.
+    let zeros = quotient.leading_zeros();
+    let rounded = ((quotient.wrapping_shl(zeros) >> 10) + 1 + (1 << 22)) >> 23;
     let carry = rounded >> 31;
-    let shift = (bits >> 52) as i32 - 1022 + carry as i32;
+    let shift = input.power + filter.power - output.power + 32 - zeros as i32 + carry as i32;
     match shift {
         ..-31 => (0, 0),
         _ => ((rounded >> carry) as i32, if shift > 31 { 31 } else { shift }),
+    }
+}
+
+/// A positive float as `digits · 2^power`, where the highest of the 24 digits is set.
+struct Binary {
+    digits: u32,
+    power: i32,
+}
+
+impl Binary {
+    const fn of(value: f32) -> Self {
+        let (biased, fraction) = (value.to_bits() >> 23, value.to_bits() & 0x7F_FFFF);
+        if biased > 0 {
+            return Self { digits: fraction | 1 << 23, power: biased as i32 - 150 };
+        }
+        let gap = fraction.leading_zeros() - 8;
+        Self { digits: fraction << gap, power: -149 - gap as i32 }
     }
 }
 
@@ -187,4 +217,72 @@ fn convert<T: Copy, U>(
         *to = convert(from);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fixed_point;
+
+    /// As the semantics give it.
+    fn in_floats(input: f32, filter: f32, output: f32) -> (i32, i32) {
+        let (mut fraction, mut shift) =
+            (f64::from(input) * f64::from(filter) / f64::from(output), 0);
+        while !(0.5..1.0).contains(&fraction) {
+            (fraction, shift) = if fraction < 0.5 {
+                (fraction * 2.0, shift - 1)
+            } else {
+                (fraction / 2.0, shift + 1)
+            };
+        }
+        let multiplier = (fraction * f64::from(1_u32 << 31) + 0.5) as u32;
+        let (multiplier, shift) =
+            if multiplier == 1 << 31 { (1 << 30, shift + 1) } else { (multiplier, shift) };
+        if shift < -31 { (0, 0) } else { (multiplier as i32, shift.min(31)) }
+    }
+
+    fn check(input: f32, filter: f32, output: f32) {
+        let expected = in_floats(input, filter, output);
+        assert_eq!(
+            fixed_point(input, filter, output),
+            expected,
+            "{input:e} · {filter:e} / {output:e}"
+        );
+    }
+
+    #[test]
+    fn multipliers_are_those_of_f64() {
+        let edges = [
+            1e-45,
+            3e-41,
+            f32::MIN_POSITIVE,
+            1.0_f32.next_down(),
+            1.0,
+            1.0_f32.next_up(),
+            3.0,
+            f32::MAX,
+        ];
+        for input in edges {
+            for filter in edges {
+                edges.into_iter().for_each(|output| check(input, filter, output));
+            }
+        }
+        let mut random = fastrand::Rng::with_seed(1);
+        for range in [1..f32::MAX.to_bits(), 1e-4_f32.to_bits()..1e2_f32.to_bits()] {
+            let mut scale = || f32::from_bits(random.u32(range.clone()));
+            (0..50_000).for_each(|_| check(scale(), scale(), scale()));
+        }
+    }
+
+    #[test]
+    fn a_scale_that_f64_rounds_up_to_a_half_goes_up_again() {
+        let cases = [
+            ([15_929_817.0, 10_440_450.0, 16_700_629.0], 1_274_697_535),
+            ([12_226_601.0, 9_568_663.0, 12_856_893.0], 1_164_745_227),
+            ([12_299_117.0, 11_257_992.0, 16_706_957.0], 2_121_668_259),
+        ];
+        for ([input, filter, output], multiplier) in cases {
+            assert_eq!(fixed_point(input, filter, output).0, multiplier);
+            check(input, filter, output);
+        }
+    }
 }

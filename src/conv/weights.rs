@@ -114,7 +114,7 @@ impl Scaling<'_> {
             Self::None => (0, 0),
             Self::Scales(Quant { input, filter_scales, output }) => {
                 let filter = per_channel(filter_scales, channel, 1.0);
-                quant::fixed_point(input.scale as f64 * filter as f64 / output.scale as f64)
+                quant::fixed_point(input.scale, filter, output.scale)
             }
             Self::Multipliers(Requant { multipliers, shifts, .. }) => {
                 (per_channel(multipliers, channel, 0), per_channel(shifts, channel, 0))
