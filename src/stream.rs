@@ -9,6 +9,7 @@ use core::ops::Range;
 
 use heapless::{Vec, VecView};
 
+use crate::arch;
 use crate::backend::Backend;
 use crate::element::Element;
 use crate::error::{Arg, Error, StreamFault};
@@ -222,7 +223,7 @@ impl<'a> Block<'a> {
                 if kept == 0 { clip(*next - axis.before, self.rows_in(input.len())) } else { 0 };
             input = input.get(skipped * row..).unwrap_or_default();
             let taken = input.split_off(..input.len().min(axis.input * row - kept));
-            buffer.extend_from_slice(taken.unwrap_or_default()).or(Err(Error::Internal))?;
+            arch::append(buffer, taken.unwrap_or_default()).ok_or(Error::Internal)?;
 
             let first = *next - skipped as isize;
             let (strip, reads) = self.strip(buffer.len(), first).ok_or(Error::Internal)?;
@@ -254,10 +255,7 @@ impl<'a> Block<'a> {
         let kept = buffer.len() - spent * self.input_row;
         let free = self.axis.input * self.input_row - buffer.len();
         if spent > 0 && (kept == 0 || incoming > free) {
-            // Unlike `copy_within`, this cannot panic.
-            let cells = Cell::from_mut(buffer.as_mut_slice()).as_slice_of_cells();
-            let rest = cells.get(spent * self.input_row..).unwrap_or_default();
-            cells.iter().zip(rest).for_each(|(to, from)| to.set(from.get()));
+            move_to_front(buffer, spent * self.input_row);
             buffer.truncate(kept);
             *next -= spent as isize;
         }
@@ -274,5 +272,17 @@ impl<'a> Block<'a> {
 
     fn rows_in(&self, len: usize) -> usize {
         len / nonzero(self.input_row)
+    }
+}
+
+/// Moves all that follows the first `spent` elements to the front. Unlike `copy_within`, it cannot panic.
+fn move_to_front<T: Copy>(values: &mut [T], spent: usize) {
+    match values.split_at_mut_checked(spent) {
+        Some((front, rest)) if rest.len() <= spent => arch::pool::copy(front, rest),
+        _ => {
+            let cells = Cell::from_mut(values).as_slice_of_cells();
+            let rest = cells.get(spent..).unwrap_or_default();
+            cells.iter().zip(rest).for_each(|(to, from)| to.set(from.get()));
+        }
     }
 }

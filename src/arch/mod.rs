@@ -19,6 +19,7 @@ macro_rules! unrolled {
     }};
 }
 
+mod append;
 mod combine;
 mod disjoint;
 mod dot;
@@ -60,6 +61,7 @@ mod native;
 
 use core::fmt;
 
+pub(crate) use append::append;
 pub(crate) use combine::{Longs, Rows, Shorts, WORDS, Word};
 pub(crate) use disjoint::Disjoint;
 pub(crate) use dot::Dot;

@@ -49,7 +49,7 @@ fn stream<T: Element, const N: usize>(
 ) -> Result<(), Error> {
     stream.reset();
     let mut written = 0;
-    for rows in image.chunks(N / STREAMED_ROWS * ROWS).chain([padding]) {
+    for rows in image.chunks(N / STREAMED_ROWS * ROWS).chain(padding.chunks(N)) {
         written += stream.push(cpu, rows, &mut output[written..])?.len();
     }
     Ok(())
