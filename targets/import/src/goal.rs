@@ -7,6 +7,9 @@ use crate::graph::{Access, Graph};
 /// With less scratch than this, a convolution loses more than padding beforehand can gain.
 const LEAST_SCRATCH: usize = 2560;
 
+/// A tiny model would save a few KiB below this, and take several times as long.
+const LEAST_GOAL: usize = 6 << 10;
+
 /// Lays out the graph that `lower` gives, aiming for `goal` bytes or else for an interpreter's.
 ///
 /// Little scratch makes a convolution's borders dear, as it sets up each of them in every pass. So
@@ -16,7 +19,7 @@ pub fn fit(
     goal: Option<usize>,
 ) -> Result<(Graph, Arena)> {
     let graph = lower(None)?;
-    let goal = goal.unwrap_or_else(|| interpreter_len(&graph));
+    let goal = goal.unwrap_or_else(|| interpreter_len(&graph).max(LEAST_GOAL));
     let arena = arena::plan(&graph, goal)?;
     let cramped =
         arena.split.as_ref().filter(|split| arena.rooms[split.step].scratch < ROOMY_SCRATCH);

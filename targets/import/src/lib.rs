@@ -92,8 +92,8 @@ impl Import {
     }
 
     /// Aims for an arena of at most this many bytes, in place of a little under TensorFlow Lite
-    /// Micro's. Integer convolutions keep their scratch within it if they can, and are slower for
-    /// having little. With `usize::MAX` each takes what it runs quickest in.
+    /// Micro's or 6 KiB, whichever is more. Integer convolutions keep their scratch within it if they
+    /// can, and are slower for having little. With `usize::MAX` each takes what it runs quickest in.
     pub fn arena_goal(self, bytes: usize) -> Self {
         Self { arena_goal: Some(bytes.min(2 * MAX_ARENA_LEN)), ..self }
     }
