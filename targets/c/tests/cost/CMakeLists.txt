@@ -13,5 +13,10 @@ add_executable(rust_door measure.c)
 target_link_libraries(rust_door "${rust_library}")
 add_dependencies(rust_door rust_door_cargo)
 
-add_test(NAME compare COMMAND "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/compare.py"
-    "${c_library}" ${CMAKE_CROSSCOMPILING_EMULATOR})
+if(CMAKE_CROSSCOMPILING)
+    add_test(NAME compare COMMAND "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/compare.py"
+        "${c_library}" ${CMAKE_CROSSCOMPILING_EMULATOR})
+else()
+    add_custom_target(time_doors COMMAND ${CMAKE_COMMAND} -E echo C COMMAND c_door
+        COMMAND ${CMAKE_COMMAND} -E echo Rust COMMAND rust_door)
+endif()

@@ -20,7 +20,7 @@ bool conv_plan(const struct layer *layer, struct buffers *buffers) {
         conv.filter_shape[axis] = layer->filter_shape[axis];
     }
     context.scratch = buffers->scratch;
-    context.scratch_len = BUFFER_LEN;
+    context.scratch_len = ROOM_LEN;
     if (sw_conv_plan_i8(&context, &conv, &plan)) {
         return false;
     }
@@ -39,7 +39,7 @@ bool conv_forward(const struct layer *layer, struct buffers *buffers) {
 }
 
 bool conv_pack(const struct layer *layer, struct buffers *buffers) {
-    return !sw_conv_pack_i8(&context, &plan, &weights, buffers->packed, BUFFER_LEN, &packed);
+    return !sw_conv_pack_i8(&context, &plan, &weights, buffers->packed, ROOM_LEN, &packed);
 }
 
 bool conv_packed_forward(const struct layer *layer, struct buffers *buffers) {

@@ -1,24 +1,51 @@
-// Takes the layers of MLPerf Tiny's keyword spotter through a door, and prints a line for each
-// step: the layer, the step, its instructions, its stack and a hash of the output.
+// Takes the layers of MLPerf Tiny's keyword spotter and some of odd sizes through a door, and
+// prints a line for each step: the layer, the step, its cost and a hash of the output. The cost is
+// the instructions and the stack on the M4, and the nanoseconds on a host.
+#define _POSIX_C_SOURCE 199309L
 #include "door.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
+#define CHANNELS 64
+
+static struct buffers buffers;
+static int8_t filter[2 * CHANNELS * CHANNELS];
+static int32_t bias[CHANNELS], multipliers[CHANNELS], shifts[CHANNELS];
+
+#ifdef __linux__
+#define BURSTS 100
+#define CALLS 50
+
+static double nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1e9 + now.tv_nsec;
+}
+
+static bool print_cost(step *step, const struct layer *layer) {
+    bool succeeded = true;
+    double least = 1e18;
+    for (int burst = 0; burst < BURSTS; burst++) {
+        double start = nanoseconds();
+        for (int call = 0; call < CALLS; call++) {
+            succeeded &= step(layer, &buffers);
+        }
+        double taken = nanoseconds() - start;
+        least = taken < least ? taken : least;
+    }
+    printf("%.0f", least / CALLS);
+    return succeeded;
+}
+#else
 // With QEMU's -icount shift=7, this advances 16 times in 5 instructions.
 #define COUNTER (*(volatile uint32_t *)0x40028018)
 #define PAINT 0xC5ACCE55u
 #define PAINTED_WORDS 4096
-#define CHANNELS 64
 
-static struct buffers buffers;
-static int8_t filter[CHANNELS * CHANNELS];
-static int32_t bias[CHANNELS], multipliers[CHANNELS], shifts[CHANNELS];
-
-static void measure(const char *name, const char *step_name, step *step,
-                    const struct layer *layer) {
-    memset(buffers.output, 0, BUFFER_LEN);
+static bool print_cost(step *step, const struct layer *layer) {
     volatile uint32_t *top;
     __asm__ volatile("mov %0, sp" : "=r"(top));
     volatile uint32_t *floor = top - PAINTED_WORDS;
@@ -33,11 +60,21 @@ static void measure(const char *name, const char *step_name, step *step,
     while (*floor == PAINT && floor < top) {
         floor++;
     }
+    printf("%lu %d", instructions, 4 * (top - floor));
+    return succeeded;
+}
+#endif
+
+static void measure(const char *name, const char *step_name, step *step,
+                    const struct layer *layer) {
+    memset(buffers.output, 0, BUFFER_LEN);
+    printf("%s %s ", name, step_name);
+    bool succeeded = print_cost(step, layer);
     unsigned long hash = 0;
     for (size_t i = 0; i < BUFFER_LEN; i++) {
         hash = hash * 31 + buffers.output[i];
     }
-    printf("%s %s %lu %d %lx\n", name, step_name, instructions, 4 * (top - floor), hash);
+    printf(" %lx\n", hash);
     if (!succeeded) {
         exit(1);
     }
@@ -73,4 +110,7 @@ int main(void) {
     conv("kws/conv1", (struct layer){{1, 25, 5, 64}, {64, 1, 1, 64}, 1, 1, WEIGHTS});
     pool("kws/pool0", (struct layer){.input_shape = {1, 25, 5, 64}, .filter_shape = {1, 25, 5, 1}});
     conv("kws/fc0", (struct layer){{1, 1, 1, 64}, {12, 1, 1, 64}, 1, 1, WEIGHTS});
+    conv("odd/tiny", (struct layer){{1, 7, 5, 3}, {5, 3, 3, 3}, 1, 1, WEIGHTS});
+    conv("odd/large", (struct layer){{1, 23, 19, 24}, {36, 3, 3, 24}, 1, 1, WEIGHTS});
+    pool("odd/pool", (struct layer){.input_shape = {1, 6, 4, 3}, .filter_shape = {1, 2, 2, 1}});
 }

@@ -14,12 +14,13 @@ struct layer {
 };
 
 #define BUFFER_LEN 16384
+#define ROOM_LEN 1048576
 #define INPUT_ZERO_POINT -11
 #define OUTPUT_ZERO_POINT -20
 
 struct buffers {
     int8_t input[BUFFER_LEN], output[BUFFER_LEN];
-    uint8_t scratch[BUFFER_LEN], packed[BUFFER_LEN];
+    uint8_t scratch[ROOM_LEN], packed[ROOM_LEN];
 };
 
 // Each returns whether it succeeded, and keeps what the next needs.

@@ -9,6 +9,7 @@ use stridewise::{
 };
 
 const BUFFER_LEN: usize = 16384;
+const ROOM_LEN: usize = 1 << 20;
 const INPUT_ZERO_POINT: i8 = -11;
 const OUTPUT_ZERO_POINT: i8 = -20;
 
@@ -28,8 +29,8 @@ struct Layer {
 struct Buffers {
     input: [i8; BUFFER_LEN],
     output: [i8; BUFFER_LEN],
-    scratch: [u8; BUFFER_LEN],
-    packed: [u8; BUFFER_LEN],
+    scratch: [u8; ROOM_LEN],
+    packed: [u8; ROOM_LEN],
 }
 
 /// What one step leaves for the next. An `Option` would not start as zeros, and so take flash.
