@@ -1,5 +1,5 @@
 //! What bare metal must have. No path leads here once the library is optimised, which
-//! `tests/m4/compare.py` checks by looking for its symbol.
+//! `tests/cost/compare.py` checks by looking for its symbol.
 
 #[panic_handler]
 #[inline(never)]
