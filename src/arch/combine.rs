@@ -148,7 +148,7 @@ impl Rows {
     ///
     /// # Safety
     ///
-    /// Any bytes are a `V`, and a `V` is whole words.
+    /// Any bytes are a `V`.
     #[inline(always)]
     pub(super) unsafe fn each<V: Copy, const IN: usize, const OUT: usize>(
         self,
@@ -157,6 +157,7 @@ impl Rows {
         combine: impl Fn([V; IN]) -> [V; OUT],
     ) -> Option<()> {
         const { assert!(IN <= MOST_ROWS && OUT <= MOST_ROWS) };
+        const { assert!(size_of::<V>() > 0 && size_of::<V>().is_multiple_of(size_of::<Word>())) };
         let words = size_of::<V>() / size_of::<Word>();
         let last = self.len.checked_sub(words)?;
         (self.end(0, IN)? <= from.len() && self.end(1, OUT)? <= to.len()).then_some(())?;

@@ -8,6 +8,8 @@ use super::generic::{Register, Routine};
 use super::{Math, Rows, Simd, Word, native};
 use crate::window::nonzero;
 
+const MOST_LANES: usize = 16;
+
 /// A register of floats. Only this module makes one, and only once it has the instruction set.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -48,8 +50,10 @@ impl<V: Register<f32>> Mul<f32> for Floats<V> {
 
     #[inline(always)]
     fn mul(self, factor: f32) -> Self {
-        // SAFETY: `self` shows that the instruction set is there.
-        Self(unsafe { V::zero() }).plus(self, factor)
+        // Adding −0 changes no number, so this rounds alike whether or not it is fused.
+        const { assert!(V::LANES <= MOST_LANES) };
+        // SAFETY: `self` shows that the instruction set is there, and the array fills a register.
+        Self(unsafe { V::load([-0.0; MOST_LANES].as_ptr()) }).plus(self, factor)
     }
 }
 
@@ -105,9 +109,9 @@ impl<T: Transform<IN, OUT>, const IN: usize, const OUT: usize> Routine<f32>
 }
 
 /// Adds `bias` to each row of `outputs`, and clamps it. The rows are whole registers of `simd`.
-/// Returns `None` unless every sum is finite.
-pub fn settle(simd: Simd, outputs: &mut [f32], bias: &[f32], clamp: [f32; 2]) -> Option<()> {
-    native::dispatch(simd, Settling { outputs, bias, clamp })
+/// Returns whether every sum was finite.
+pub fn settle(simd: Simd, outputs: &mut [f32], bias: &[f32], clamp: [f32; 2]) -> bool {
+    native::dispatch(simd, Settling { outputs, bias, clamp }).is_some()
 }
 
 struct Settling<'a> {
@@ -141,9 +145,9 @@ impl Routine<f32> for Settling<'_> {
                         }
                         poison = poison + in_row;
                     }
-                    let mut lanes = [0.0; 16];
+                    let mut lanes = [0.0; MOST_LANES];
                     V::store(poison.0, lanes.get_mut(..V::LANES)?.as_mut_ptr());
-                    (lanes == [0.0; 16]).then_some(())
+                    (lanes == [0.0; MOST_LANES]).then_some(())
                 },
             )
         }

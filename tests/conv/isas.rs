@@ -3,7 +3,9 @@
 use stridewise::proptest::ConvCase;
 use stridewise::{Algorithm, Cpu, Isa, Layout};
 
-use super::tester::{check_all, check_forward, forward_packed, in_both_orders, pack, plain, whole};
+use super::tester::{
+    check_all, check_forward, forward_packed, fractions, in_both_orders, pack, plain, whole,
+};
 use crate::tools::{Rig, assert_same_bits, rng};
 
 #[test]
@@ -128,5 +130,21 @@ fn weights_that_one_instruction_set_packed_run_on_every_other() {
         let layer =
             pack(packer, &large.conv().algorithm(Algorithm::Winograd).plan(), case.weights());
         assert_same_bits(&forward_packed(rig, &layer, &case.input), &expected, &(packer, rig));
+    }
+}
+
+#[test]
+fn every_instruction_set_packs_the_same_floats() {
+    let rng = &mut rng("packed floats");
+    for window in 2..=5 {
+        let layer = plain([1, 12, 12, 17], [20, window, window, 17], 1, 1);
+        let case = fractions::<f32, 4>(rng, &layer);
+        let plan = layer.conv().algorithm(Algorithm::Winograd).plan();
+        for rig in Rig::each_isa() {
+            let run =
+                |packer| forward_packed(rig, &pack(packer, &plan, case.weights()), &case.input);
+            Rig::each_isa()
+                .for_each(|packer| assert_same_bits(&run(packer), &run(rig), &(packer, rig)));
+        }
     }
 }

@@ -2,6 +2,7 @@ use super::Register;
 use crate::arch::{HOSTED, Math};
 
 /// A register in plain Rust, which the compiler vectorises where the build target lets it.
+#[repr(transparent)]
 pub struct Lanes<A: Math, const N: usize>([A::Acc; N]);
 
 impl<A: Math, const N: usize> Clone for Lanes<A, N> {
@@ -19,9 +20,11 @@ impl<A: Math, const N: usize> Register<A> for Lanes<A, N> {
     const LANES: usize = N;
     const ROWS: [usize; 4] = match (N, HOSTED) {
         (1, _) => [4; 4],
-        (_, true) => [4, 4, 2, 2],
+        (_, true) => [4, 4, 0, 0],
         (_, false) => [2, 0, 0, 0],
     };
+    /// Taller tiles of integers would take long to compile, for processors that are now rare.
+    const DEPTHWISE_ROWS: [usize; 4] = if HOSTED && !A::FLOAT { [2, 2, 0, 0] } else { Self::ROWS };
 
     #[inline(always)]
     unsafe fn enable<U>(body: impl FnOnce() -> U) -> U {

@@ -35,7 +35,8 @@ pub trait Routine<A: Math> {
 /// # Safety
 ///
 /// Every method needs the register's instruction set. Those that take a pointer read or write
-/// `LANES` elements there, aligned as one element is, except that `broadcast` reads one.
+/// `LANES` elements there, aligned as one element is, except that `broadcast` reads one. A
+/// register is laid out as its sums are in memory.
 pub trait Register<A: Math>: Copy {
     /// A register of inputs.
     type Inputs: Copy;

@@ -141,7 +141,7 @@ unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
     let reading = Reading::new(DEPTHWISE, rows.steps[0], taps.steps[0]);
     let run_steps = [if const { HOSTED && DEPTHWISE } { tile::run_steps(sheet) } else { None }; _];
 
-    // The gradient of a 3×3 filter, which then loads each of its two tensors from the cache once.
+    // This is for the gradient of a 3×3 filter, which then reads each of its tensors once.
     if const { HOSTED && DEPTHWISE && A::FLOAT }
         && [rows.count, lines.count] == [3, 3]
         && taps.count > 3
@@ -159,8 +159,7 @@ unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
 
     let mut wide = match rows.count {
         ..=2 => const { tile::most_vectors::<A, V>(DEPTHWISE, 2) },
-        3 => const { tile::most_vectors::<A, V>(DEPTHWISE, 3) },
-        _ => const { tile::most_vectors::<A, V>(DEPTHWISE, 6) },
+        _ => const { tile::most_vectors::<A, V>(DEPTHWISE, 3) },
     };
     if const { HOSTED && V::LANES == A::PANEL } {
         // A narrow strip at the end would make little of each input.

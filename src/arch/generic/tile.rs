@@ -81,6 +81,8 @@ pub const fn most_rows<A: Math, V: Register<A>>(depthwise: bool) -> [usize; 4] {
     if depthwise && !A::FLOAT {
         const_for!(vectors in A::PANEL / V::LANES..4 => { rows[vectors] = 0 });
     }
+    // A sheet gives its last and narrowest tile the height of the others.
+    const_for!(vectors in 1..4 => { assert!(rows[vectors] <= rows[vectors - 1]) });
     rows
 }
 

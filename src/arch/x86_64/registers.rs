@@ -72,7 +72,7 @@ macro_rules! float {
 
 float!(f32 in __m256, with_avx2, [9, 6, 2, 2] or [5, 5, 2, 2]: _mm256_set1_ps _mm256_fmadd_ps _mm256_add_ps _mm256_min_ps _mm256_max_ps);
 float!(f64 in __m256d, with_avx2, [6, 6, 2, 2] or [5, 5, 2, 2]: _mm256_set1_pd _mm256_fmadd_pd _mm256_add_pd _mm256_min_pd _mm256_max_pd);
-float!(f32 in __m512, with_avx512, [9, 8, 8, 6] or [8, 8, 3, 3]: _mm512_set1_ps _mm512_fmadd_ps _mm512_add_ps _mm512_min_ps _mm512_max_ps);
+float!(f32 in __m512, with_avx512, [9, 8, 8, 6] or [8, 8, 2, 2]: _mm512_set1_ps _mm512_fmadd_ps _mm512_add_ps _mm512_min_ps _mm512_max_ps);
 float!(f64 in __m512d, with_avx512, [6; 4] or [5, 5, 2, 2]: _mm512_set1_pd _mm512_fmadd_pd _mm512_add_pd _mm512_min_pd _mm512_max_pd);
 
 // The weights of `i8` are widened as they are loaded, and those of `Pairs` are wide already.
@@ -80,7 +80,7 @@ macro_rules! pairs {
     ($register:ident, $enable:ident, $rows:tt or $depthwise_rows:tt:
         $splat:ident $widen:ident $madd:ident $add:ident) => {
         pairs!(i8, i8, $widen: $register, $enable, $rows or $depthwise_rows: $splat $madd $add);
-        pairs!(Pairs, i16, identity: $register, $enable, $rows or $depthwise_rows: $splat $madd $add);
+        pairs!(Pairs, i16, identity: $register, $enable, [6, 6, 0, 0] or $depthwise_rows: $splat $madd $add);
     };
     ($math:ident, $weight:ident, $widen:ident: $register:ident, $enable:ident,
         $rows:tt or $depthwise_rows:tt: $splat:ident $madd:ident $add:ident) => {
@@ -95,8 +95,8 @@ macro_rules! pairs {
     };
 }
 
-pairs!(__m256i, with_avx2, [6, 6, 2, 2] or [5, 5, 2, 2]: _mm256_set1_epi32 _mm256_cvtepi8_epi16 _mm256_madd_epi16 _mm256_add_epi32);
-pairs!(__m512i, with_avx512, [6; 4] or [8; 4]: _mm512_set1_epi32 _mm512_cvtepi8_epi16 _mm512_madd_epi16 _mm512_add_epi32);
+pairs!(__m256i, with_avx2, [6, 6, 2, 2] or [5, 5, 0, 0]: _mm256_set1_epi32 _mm256_cvtepi8_epi16 _mm256_madd_epi16 _mm256_add_epi32);
+pairs!(__m512i, with_avx512, [6, 6, 2, 2] or [8; 4]: _mm512_set1_epi32 _mm512_cvtepi8_epi16 _mm512_madd_epi16 _mm512_add_epi32);
 
 register!(i16 in __m256i, with_avx2, [6, 6, 2, 2] or [5, 5, 2, 2] {
     broadcast(from: *const [i32; 1]) = _mm256_set1_epi32(read(from));

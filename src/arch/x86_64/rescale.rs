@@ -87,6 +87,8 @@ fn in_avx512(sums: &mut Sums<'_, i32, i8>) -> Option<()> {
     sums.write::<16, _>(
         |multipliers, shifts| {
             let (even, shift) = (must_cast(multipliers), _mm512_abs_epi32(must_cast(shifts)));
+            // The lanes that pad a panel multiply by 0, so any shift will do.
+            let shift = _mm512_mask_set1_epi32(shift, _mm512_cmpeq_epi32_mask(even, zero), 1);
             let half = _mm512_srli_epi32::<1>(_mm512_sllv_epi32(_mm512_set1_epi32(1), shift));
             // An offset is under 512 halves. A lane with no shift has a half of 0, which wraps.
             let room = _mm512_srli_epi32::<9>(_mm512_sub_epi32(_mm512_set1_epi32(i32::MAX), even));

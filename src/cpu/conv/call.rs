@@ -119,7 +119,12 @@ impl<'a, T: ConvElement> Call<'a, T> {
                 return call.run(workers, nest, source, cast_slice_mut(output)).map(drop);
             }
         } else if let Some(nest) = schedule.winograd()
-            && self.run(workers, nest, weights.next(nest)?, output)?
+            && (Self { driver: Job::general, ..self }).run(
+                workers,
+                nest,
+                weights.next(nest)?,
+                output,
+            )?
         {
             return Ok(());
         }

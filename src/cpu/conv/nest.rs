@@ -157,8 +157,7 @@ impl Nest {
     /// and a host does not pack what few outputs read.
     pub const fn reads_filter<T: ConvElement>(&self) -> bool {
         let whole = self.lanes.count.is_multiple_of(<MathOf<T>>::PANEL);
-        let pays = !HOSTED
-            || self.is_narrow_gradient() && self.components() == 1 && self.pixel_dim().is_none();
+        let pays = !HOSTED || self.is_narrow_gradient() && self.pixel_dim().is_none();
         pays && T::NATIVE && whole && self.lanes.steps.filter == 1 && self.origin.filter == 0
     }
 

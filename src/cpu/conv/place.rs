@@ -16,8 +16,8 @@ pub struct Place<'s> {
     pub cursors: &'s mut [Cursor],
     /// Where index 0 of every dim would be in the kernel's buffers.
     pub origin: Steps,
-    /// How long each of the kernel's buffers is: for the weights one panel, and with Winograd's
-    /// algorithm one component.
+    /// How long each of the kernel's buffers is: for the weights the step between panels, and with
+    /// Winograd's algorithm one component.
     pub lens: Steps,
     pub region: Region,
     pub loops: &'s mut [Loop],

@@ -29,6 +29,7 @@ impl Transform<POINTS, POINTS> for Inputs {
     }
 }
 
+/// It fuses no multiply-add, so that every instruction set packs the same weights.
 pub struct Taps;
 
 impl<const N: usize> Transform<N, POINTS> for Taps {
@@ -49,16 +50,16 @@ fn evaluate<V: Register<f32>, const N: usize>(
 ) -> [Floats<V>; 2] {
     let (mut even, mut odd, square) = (taps[0], taps[1], point * point);
     if let Some(&tap) = taps.get(2) {
-        even = even.plus(tap, square);
+        even = even + tap * square;
     }
     if let Some(&tap) = taps.get(3) {
-        odd = odd.plus(tap, square);
+        odd = odd + tap * square;
     }
     if let Some(&tap) = taps.get(4) {
-        even = even.plus(tap, square * square);
+        even = even + tap * (square * square);
     }
-    let even = even * (1.0 / divisor);
-    [even.plus(odd, point / divisor), even.plus(odd, -point / divisor)]
+    let (even, odd) = (even * (1.0 / divisor), odd * (point / divisor));
+    [even + odd, even - odd]
 }
 
 pub struct Outputs;

@@ -126,7 +126,7 @@ pub fn finish<'a, T: ConvElement>(
     let finite = match T::kernel_clamp(clamp) {
         Some(clamp) => {
             let (outputs, bias) = (try_cast_slice_mut(outputs).ok()?, try_cast_slice(bias).ok()?);
-            arch::settle(simd, outputs, bias, try_cast(clamp).ok()?).is_some()
+            arch::settle(simd, outputs, bias, try_cast(clamp).ok()?)
         }
         None => {
             let (outputs, bias) = (try_cast_slice_mut(outputs).ok()?, try_cast_slice(bias).ok()?);
