@@ -68,7 +68,7 @@ impl<'a, T: ConvElement> Supply<'a> for Plain<'a, T> {
 
     #[inline(always)]
     fn next<U: ConvElement>(&mut self, _: &Nest) -> Result<Source<'a, U>, Error> {
-        Ok(Source::Plain(self.recast(), |plain, simd, block, place, to| {
+        Ok(Source::Plain(self.recast().ok_or(Error::Internal)?, |plain, simd, block, place, to| {
             plain.prepare(simd, block, place, to)
         }))
     }

@@ -104,8 +104,8 @@ impl<T, W: Workers> Kernels<T, Host> for W {
         let mut pack = || {
             plain.pack_whole(Some(&schedule.nest), simd, &mut buffer)?;
             if const { recast::serves::<T>() } {
-                plain.recast::<Byte>().pack_whole(schedule.dot(), simd, &mut buffer)?;
-                plain.recast::<Wide>().pack_whole(schedule.winograd(), simd, &mut buffer)
+                plain.recast::<Byte>()?.pack_whole(schedule.dot(), simd, &mut buffer)?;
+                plain.recast::<Wide>()?.pack_whole(schedule.winograd(), simd, &mut buffer)
             } else {
                 plain.pack_whole(schedule.winograd(), simd, &mut buffer)
             }

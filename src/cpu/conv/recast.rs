@@ -4,7 +4,7 @@
 //! Each bundles the input features in its own way, so it has its own nest and its own packed weights.
 //! The same drivers run them, on tensors that are cast to [`Byte`] or to [`Wide`].
 
-use bytemuck::{Pod, Zeroable, cast_slice};
+use bytemuck::{Pod, Zeroable, try_cast_slice};
 
 use super::compute::{Compute, MathOf};
 use super::nest::{Dim, Nest};
@@ -38,12 +38,9 @@ pub const fn plan_dot<const R: usize>(
 impl<'a, T: ConvElement> Plain<'a, T> {
     /// The same weights, for a `U` whose filter and bias have the same types.
     #[inline(always)]
-    pub fn recast<U: ConvElement>(&self) -> Plain<'a, U> {
-        Plain {
-            filter: cast_slice(self.filter),
-            bias: cast_slice(self.bias),
-            scaling: self.scaling,
-        }
+    pub fn recast<U: ConvElement>(&self) -> Option<Plain<'a, U>> {
+        let (filter, bias) = (try_cast_slice(self.filter).ok()?, try_cast_slice(self.bias).ok()?);
+        Some(Plain { filter, bias, scaling: self.scaling })
     }
 }
 
