@@ -7,12 +7,16 @@ use heapless::VecView;
 
 /// Appends `values`, if they all fit.
 pub(crate) fn append<T: Copy>(buffer: &mut VecView<T>, values: &[T]) -> Option<()> {
-    let room = buffer.spare_capacity_mut().get_mut(..values.len())?;
-    // SAFETY: a `MaybeUninit<T>` has the layout of a `T`, and these are only read.
-    let values =
-        unsafe { slice::from_raw_parts(values.as_ptr().cast::<MaybeUninit<T>>(), values.len()) };
-    super::pool::copy(room, values);
-    // SAFETY: that many more elements fit, and have just been written.
-    unsafe { buffer.set_len(buffer.len() + values.len()) };
+    let (start, count) = (buffer.len(), values.len());
+    // `spare_capacity_mut` would link a panic.
+    (count <= buffer.capacity().checked_sub(start)?).then_some(())?;
+    // SAFETY: that many more elements fit, and are written before they count. A `MaybeUninit<T>`
+    // has the layout of a `T`, and `values` is only read.
+    unsafe {
+        let room = buffer.as_mut_ptr().add(start).cast::<MaybeUninit<T>>();
+        let values = slice::from_raw_parts(values.as_ptr().cast(), count);
+        super::pool::copy(slice::from_raw_parts_mut(room, count), values);
+        buffer.set_len(start + count);
+    }
     Some(())
 }
