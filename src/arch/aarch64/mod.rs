@@ -9,7 +9,7 @@ use registers::Registers;
 
 pub use super::generic::interleave;
 use super::generic::{Multiplying, Register, Routine, Sheet};
-use super::{Dot, Isa, Math, Simd, Sums, USUAL, Vectors};
+use super::{Dot, Isa, Simd, Sums, USUAL, Vectors};
 
 pub(super) const ISAS: [Isa; 3] = [Isa::Portable, Isa::Neon, Isa::NeonDot];
 /// `smlal` adds one product to each lane.
@@ -77,7 +77,8 @@ pub(super) fn dot(simd: Simd, sheet: &mut Sheet<'_, Dot>) -> Option<()> {
     unsafe {
         match simd.0 {
             Isa::NeonDot => Multiplying::<_, false>(sheet).run::<DotRegister>(),
-            _ => Multiplying::<_, false>(sheet).run::<<Dot as Math>::Portable>(),
+            // See `Dot::runs_on`.
+            _ => None,
         }
     }
 }

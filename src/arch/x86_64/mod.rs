@@ -14,7 +14,7 @@ use registers::Registers;
 pub(super) use rescale::rescale_i8;
 
 use super::generic::{Multiplying, Register, Routine, Sheet};
-use super::{Dot, Isa, Math, OLDER, Simd, USUAL, Vectors, WIDER};
+use super::{Dot, Isa, OLDER, Simd, USUAL, Vectors, WIDER};
 
 pub(super) const ISAS: [Isa; 4] = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Avx512Vnni];
 /// `vpmaddwd` multiplies 16-bit pairs into 32-bit lanes.
@@ -131,7 +131,8 @@ pub(super) fn dot(simd: Simd, sheet: &mut Sheet<'_, Dot>) -> Option<()> {
     unsafe {
         match simd.0 {
             Isa::Avx512Vnni => Multiplying::<_, false>(sheet).run::<DotRegister>(),
-            _ => Multiplying::<_, false>(sheet).run::<<Dot as Math>::Portable>(),
+            // See `Dot::runs_on`.
+            _ => None,
         }
     }
 }
