@@ -78,6 +78,9 @@ pub type Elves = BTreeMap<String, PathBuf>;
 /// The arguments of a build for [`executables`].
 pub const BUILD: &str = "build --quiet --message-format json-render-diagnostics";
 
+/// Cargo merges the features of the packages that it is given, so these share one build of the library.
+pub const FIRMWARES: &str = "--package firmware --package model --package proof";
+
 /// Builds what the arguments in `selection` name.
 pub fn build(core: &Core, profile: Profile, selection: &str) -> Result<Elves> {
     let mut cargo = cross(slice::from_ref(core), profile, &format!("{BUILD} {selection}"))?;
@@ -106,7 +109,7 @@ pub fn build_firmware(
         train_digits()?;
     }
     let selection: String = names.iter().map(|name| format!(" --{kind} {name}")).collect();
-    build(core, profile, &format!("--package firmware {selection}"))
+    build(core, profile, &format!("{FIRMWARES} {selection}"))
 }
 
 /// Has the host write the networks, and their answers, that the digits firmwares embed.

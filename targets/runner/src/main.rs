@@ -131,9 +131,8 @@ fn lint() -> Result<()> {
     for selection in [
         // The library is outside this workspace, and only these targets compile its Cortex-M kernels.
         "--manifest-path ../Cargo.toml --package stridewise --lib --features helium",
-        "--package proof --lib --bin entry_points --bin panics",
-        "--package firmware --lib --bins --examples",
-        "--package model --lib --bins",
+        "--package firmware --package model --lib --bins --examples",
+        &format!("{} --lib --bin entry_points --bin panics", cargo::FIRMWARES),
         "--package suite --test *",
         "--package suite --test * --features board",
     ] {

@@ -124,7 +124,7 @@ impl Source<'_> {
 
     fn firmware(&self, core: &Core, names: &[&str]) -> Result<Elves> {
         let bins: String = names.iter().map(|name| format!(" --bin {name}")).collect();
-        let arguments = format!("{} --package model --package firmware{bins}", cargo::BUILD);
+        let arguments = format!("{} {}{bins}", cargo::BUILD, cargo::FIRMWARES);
         self.build(&mut cargo::cross(slice::from_ref(core), Profile::Fast, &arguments)?, core.name)
     }
 }

@@ -6,7 +6,7 @@ use std::slice;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cargo::{self, Profile};
+use crate::cargo::{self, FIRMWARES, Profile};
 use crate::cores::Core;
 
 /// The firmwares that must be refused, and the reason that must be given.
@@ -17,7 +17,7 @@ const CONTROLS: [(&str, &str); 2] = [
 
 pub fn run(cores: &[Core], profile: Profile) -> Result<()> {
     let build = |cores, name| {
-        cargo::cross(cores, profile, &format!("build --quiet --package proof --bin {name}"))
+        cargo::cross(cores, profile, &format!("build --quiet {FIRMWARES} --bin {name}"))
     };
     let level = profile.opt_level();
     let mut cargo =
