@@ -72,7 +72,16 @@ impl Dot {
                 lanes: STRIP.min(sheet.lanes - first),
                 ..*sheet
             };
-            let share = share(simd, zero_point, &strip)?;
+            let lone = strip.rows.count * strip.lines.count == 1
+                && strip.taps.steps[0] == 1
+                && strip.taps.count >= 32;
+            let share = match lone {
+                true => share_less_sums(simd, zero_point, &strip)?,
+                false => share(simd, zero_point, &strip)?,
+            };
+            if lone {
+                strip.runs = &[];
+            }
             if let Start::Output = strip.start {
                 subtract_from_rows(&mut strip, &share)?;
             } else {
@@ -108,6 +117,38 @@ fn share(simd: Simd, zero_point: DotInput, sheet: &Sheet<'_, Dot>) -> Option<[i3
         };
         Dot::DENSE(simd, &mut row)?;
     }
+    Some(share)
+}
+
+/// The [`share`] less the sums of a sheet with one output. That waits for its weights, so they are
+/// read once, for two rows: its inputs and the zero point.
+fn share_less_sums(
+    simd: Simd,
+    zero_point: DotInput,
+    sheet: &Sheet<'_, Dot>,
+) -> Option<[i32; STRIP]> {
+    const BATCH: usize = 128;
+    let (mut rows, mut sums) = ([[[zero_point; 4]; BATCH]; 2], [[0; STRIP]; 2]);
+    let step = sheet.taps.steps[1];
+    for &[input, weights] in sheet.runs {
+        let inputs = sheet.input.get(input..)?.get(..sheet.taps.count)?;
+        for (index, batch) in inputs.chunks(BATCH).enumerate() {
+            rows[1].get_mut(..batch.len())?.copy_from_slice(batch);
+            let mut both = Sheet {
+                input: rows.as_flattened(),
+                output: sums.as_flattened_mut().into(),
+                start: Start::Output,
+                runs: &[[0, weights + index * BATCH * step]],
+                taps: Stretch { count: batch.len(), steps: [1, step] },
+                rows: Stretch { count: 2, steps: [BATCH, STRIP] },
+                lines: Stretch::ONCE,
+                ..*sheet
+            };
+            Dot::DENSE(simd, &mut both)?;
+        }
+    }
+    let [mut share, sums] = sums;
+    subtract(&mut share, &sums);
     Some(share)
 }
 

@@ -94,6 +94,7 @@ fn the_zero_point_counts_for_the_taps_that_are_read() {
         plain([1, 11, 2, 6], [3, 11, 3, 6], 1, 1),
         plain([1, 3, 2, 601], [3, 3, 3, 601], 1, 1),
         plain([1, 2, 3, 9], [130, 1, 1, 9], 1, 0),
+        plain([1, 1, 1, 601], [70, 1, 1, 601], 1, 0),
     ] {
         for zero_point in [-128, -1, 0, 127] {
             let (zero_points, multipliers, shifts) = ([zero_point, 0], vec![1 << 30], vec![-12]);
