@@ -112,9 +112,8 @@ impl Run {
         merge: impl Fn(A, B) -> A,
     ) -> Option<()> {
         for (from, to) in self.pieces() {
-            let from = ends.source().get(from..)?.get(..self.len)?;
+            let (to, from) = ends.both(span(to, self.len), span(from, self.len))?;
             let (first, last) = (*from.first_chunk::<N>()?, *from.last_chunk::<N>()?);
-            let to = ends.destination().get_mut(to..)?.get_mut(..self.len)?;
             let (head, tail) = (*to.first_chunk::<N>()?, *to.last_chunk::<N>()?);
             *to.first_chunk_mut::<N>()? = from_fn(|lane| merge(head[lane], first[lane]));
             *to.last_chunk_mut::<N>()? = from_fn(|lane| merge(tail[lane], last[lane]));
@@ -137,8 +136,7 @@ impl Run {
         };
         if !matches!((write, read), (1, BACK | 0) | (BACK | 0, 1)) {
             for (from, to) in self.pieces() {
-                let from = *ends.source().get(from)?;
-                let to = ends.destination().get_mut(to)?;
+                let ([to], &[from]) = ends.both(span(to, 1), span(from, 1))? else { return None };
                 *to = merge(*to, from);
             }
             return Some(());
@@ -180,22 +178,10 @@ fn span(start: usize, len: usize) -> Range<usize> {
 
 /// The destination and the source of a run: a pair of slices, or one slice that holds both.
 pub trait Ends<A, B> {
-    fn destination(&mut self) -> &mut [A];
-    fn source(&self) -> &[B];
     fn both(&mut self, to: Range<usize>, from: Range<usize>) -> Option<(&mut [A], &[B])>;
 }
 
 impl<A, B> Ends<A, B> for (&mut [A], &[B]) {
-    #[inline(always)]
-    fn destination(&mut self) -> &mut [A] {
-        self.0
-    }
-
-    #[inline(always)]
-    fn source(&self) -> &[B] {
-        self.1
-    }
-
     #[inline(always)]
     fn both(&mut self, to: Range<usize>, from: Range<usize>) -> Option<(&mut [A], &[B])> {
         Some((self.0.get_mut(to)?, self.1.get(from)?))
@@ -203,16 +189,6 @@ impl<A, B> Ends<A, B> for (&mut [A], &[B]) {
 }
 
 impl<A> Ends<A, A> for &mut [A] {
-    #[inline(always)]
-    fn destination(&mut self) -> &mut [A] {
-        self
-    }
-
-    #[inline(always)]
-    fn source(&self) -> &[A] {
-        self
-    }
-
     #[inline(always)]
     fn both(&mut self, to: Range<usize>, from: Range<usize>) -> Option<(&mut [A], &[A])> {
         let [to, from] = self.get_disjoint_mut([to, from]).ok()?;

@@ -4,12 +4,11 @@ use core::convert::identity;
 
 use super::blocks::{self, Kernel, Sheet};
 use super::deep;
-use super::lanes::{Lanes, NARROW, for_lanes, lanes_of, settle};
+use super::lanes::{Lanes, NARROW, Store, for_lanes, lanes_of, settle};
 use super::loops::Loop;
-use super::patches::{Patch, each_output_patch};
+use super::patches::each_output_patch;
 use super::separable::{Separable, Stages};
 use super::taps::{Later, Taps};
-use super::track::{Run, Track};
 use crate::arch::{HOSTED, Simd};
 use crate::element::Element;
 use crate::pool::element::Total;
@@ -32,7 +31,26 @@ pub(super) fn forward<T: PoolElement, const R: usize>(
         && fits::<T>(plan.axes().iter().map(Axis::window))
     {
         let range = start..start + output.len();
-        stages.run::<T, T::Total>(range, &mut Staged { simd, input, output, count_padding });
+        // Each stage sums in order.
+        let split_from = usize::MAX;
+        let pass = &mut Stages {
+            fold_rows: &|patch, output| {
+                let scale = Scale::<T::Total, T::Total>::Whole;
+                blocks::run_dense_or_singly(
+                    simd,
+                    patch,
+                    &mut Mean { input, output, scale, split_from },
+                );
+                Some(())
+            },
+            pool_along: &mut |patch, last, input| {
+                let runs = patch.runs.iter().chain([last]);
+                let sizes = runs.map(|(track, run)| track.window_size(run, 0, count_padding));
+                let scale = Scale::<T, T::Total>::over(sizes);
+                blocks::run_forward(simd, patch, &mut Mean { input, output, scale, split_from });
+            },
+        };
+        stages.run::<T, T::Total>(range, pass);
         return;
     }
     let split_from = shortest_split(plan);
@@ -56,31 +74,6 @@ pub(super) fn forward<T: PoolElement, const R: usize>(
 #[inline]
 fn fits<T: PoolElement>(sizes: impl Iterator<Item = usize>) -> bool {
     !T::INTEGER || sizes.fold(1, usize::saturating_mul) < <T::Total as Total<T>>::MOST
-}
-
-/// The forward pass in two stages, each of which sums in order.
-struct Staged<'a, T> {
-    simd: Simd,
-    input: &'a [T],
-    output: &'a mut [T],
-    count_padding: bool,
-}
-
-impl<T: PoolElement> Stages<T::Total> for Staged<'_, T> {
-    fn fold_rows(&mut self, patch: &mut Patch<'_>, tile: &mut [T::Total]) -> Option<()> {
-        let scale = Scale::<T::Total, T::Total>::Whole;
-        let mut sum = Mean { input: self.input, output: tile, scale, split_from: usize::MAX };
-        blocks::run_dense_or_singly(self.simd, patch, &mut sum);
-        Some(())
-    }
-
-    fn pool_along(&mut self, patch: &mut Patch<'_>, last: (Track<'_>, &Run), tile: &[T::Total]) {
-        let runs = patch.runs.iter().chain([last]);
-        let sizes = runs.map(|(track, run)| track.window_size(run, 0, self.count_padding));
-        let scale = Scale::<T, T::Total>::over(sizes);
-        let mut mean = Mean { input: tile, output: self.output, scale, split_from: usize::MAX };
-        blocks::run_forward(self.simd, patch, &mut mean);
-    }
 }
 
 /// Floats in a shorter line are always summed in order.
@@ -177,7 +170,7 @@ impl<F: Element, T: Element, S: Total<F> + Total<T>> Mean<'_, F, T, S> {
     #[inline(always)]
     fn scaled<R: Lanes<L>, const L: usize>(
         &mut self,
-        sheet: &Sheet<'_, R, impl Lanes<L>>,
+        sheet: &Sheet<'_, R, impl Store<L>>,
         taps: impl Later,
         scale: Scale<T, S>,
     ) -> Option<()> {
@@ -185,13 +178,13 @@ impl<F: Element, T: Element, S: Total<F> + Total<T>> Mean<'_, F, T, S> {
         sheet.each(
             self.input,
             #[inline(always)]
-            |block, window| {
+            |window, _, write| {
                 let mut sums = [S::default(); L];
-                sum(&mut sums, (window, block.reads), taps, || identity)?;
+                sum(&mut sums, (window, sheet.reads), taps, || identity)?;
                 scale.apply(&mut sums);
-                block.writes.store(
+                sheet.writes.store(
                     output,
-                    block.write,
+                    write,
                     #[inline(always)]
                     |lane| lanes_of(&sums)(lane).element(),
                 )
@@ -207,7 +200,7 @@ impl<F: Element, T: Element, S: Total<F> + Total<T>> Kernel for Mean<'_, F, T, S
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn sheet<R: Lanes<L>, P: Later, const L: usize>(
         &mut self,
-        sheet: &Sheet<'_, R, impl Lanes<L>>,
+        sheet: &Sheet<'_, R, impl Store<L>>,
         taps: P,
     ) -> Option<()> {
         // A short block cannot afford to choose its scale.

@@ -4,7 +4,7 @@ use core::convert::identity;
 
 use super::avg::sum;
 use super::blocks::{self, Kernel, Sheet};
-use super::lanes::{Lanes, for_lanes, lanes_of};
+use super::lanes::{Lanes, Store, for_lanes, lanes_of};
 use super::loops::{Loop, Loops, count, places, take_digit};
 use super::patches::{Patch, Runs, each_input_patch};
 use super::taps::{Later, Taps};
@@ -155,15 +155,15 @@ impl<T: Float> Kernel for Shares<'_, T> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn sheet<R: Lanes<L>, P: Later, const L: usize>(
         &mut self,
-        sheet: &Sheet<'_, R, impl Lanes<L>>,
+        sheet: &Sheet<'_, R, impl Store<L>>,
         taps: P,
     ) -> Option<()> {
         let (grad_input, scale, weights) = (&mut *self.grad_input, self.scale, &self.weights);
         sheet.each(
             self.grad_output,
             #[inline(always)]
-            |block, window| {
-                let (mut sums, lanes, mut tap) = ([T::Sum::default(); L], (window, block.reads), 0);
+            |window, _, write| {
+                let (mut sums, lanes, mut tap) = ([T::Sum::default(); L], (window, sheet.reads), 0);
                 if let Some(scale) = scale {
                     sum(&mut sums, lanes, taps, || identity)?;
                     for_lanes!(lane in L => { sums[lane] = sums[lane] * scale });
@@ -180,9 +180,9 @@ impl<T: Float> Kernel for Shares<'_, T> {
                         },
                     )?;
                 }
-                block.writes.store(
+                sheet.writes.store(
                     grad_input,
-                    block.write,
+                    write,
                     #[inline(always)]
                     |lane| T::narrow(lanes_of(&sums)(lane)),
                 )

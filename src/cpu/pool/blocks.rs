@@ -4,7 +4,7 @@
 //! the innermost windowed axis. The last block of a loop overlaps the one before, so there is no
 //! scalar tail.
 
-use super::lanes::{DENSE, Every, Lanes, NARROW, Pairs, Spread, Widened};
+use super::lanes::{DENSE, Every, Lanes, NARROW, Pairs, Spread, Store};
 use super::loops::{self, Loop, last_read, places};
 use super::patches::Patch;
 use super::taps::{Later, Taps};
@@ -26,7 +26,7 @@ pub(super) trait Kernel {
 
     fn sheet<R: Lanes<L>, P: Later, const L: usize>(
         &mut self,
-        sheet: &Sheet<'_, R, impl Lanes<L>>,
+        sheet: &Sheet<'_, R, impl Store<L>>,
         taps: P,
     ) -> Option<()>;
 
@@ -43,20 +43,21 @@ pub(super) struct Sheet<'a, R, W> {
     pub rows: Loop,
     /// The loop that the lanes lie along.
     pub along: Loop,
-    reads: R,
-    writes: W,
+    pub reads: R,
+    pub writes: W,
     /// How far the last tap is from the first. Firmware unrolls nothing, and leaves it out.
     reach: usize,
 }
 
 impl<R: Copy, W: Copy> Sheet<'_, R, W> {
-    /// Calls `visit` with each block and the part of `data` that it reads. All those parts have one
-    /// length, so the bounds checks of an unrolled table of taps move out of the loops.
+    /// Calls `visit` with the part of `data` that each block reads, the offset of that, and where the
+    /// block writes. All those parts have one length, so the bounds checks of an unrolled table of
+    /// taps move out of the loops.
     #[inline(always)]
     pub fn each<T, const L: usize>(
         &self,
         data: &[T],
-        mut visit: impl FnMut(Block<R, W>, &[T]) -> Option<()>,
+        mut visit: impl FnMut(&[T], usize, Cell) -> Option<()>,
     ) -> Option<()>
     where
         R: Lanes<L>,
@@ -74,7 +75,7 @@ impl<R: Copy, W: Copy> Sheet<'_, R, W> {
                 let first = last.min(next);
                 let (read, write) = (from.cell(first)?, to.cell(first)?);
                 let window = if HOSTED { read.span(data, len) } else { data.get(read.offset()..) }?;
-                visit(Block { read: read.offset(), write, reads, writes }, window)?;
+                visit(window, read.offset(), write)?;
                 next += L;
                 if next >= along.count {
                     break;
@@ -85,17 +86,6 @@ impl<R: Copy, W: Copy> Sheet<'_, R, W> {
             }
         }
     }
-}
-
-/// The outputs that a kernel computes at once.
-#[derive(Clone, Copy)]
-pub(super) struct Block<R, W> {
-    /// The offset of the first lane's first tap.
-    pub read: usize,
-    /// The place of the first lane's output.
-    pub write: Cell,
-    pub reads: R,
-    pub writes: W,
 }
 
 /// Runs `kernel` on every window of `patch`.
@@ -113,7 +103,8 @@ pub(super) fn run_forward<K: Kernel>(simd: Simd, patch: &mut Patch<'_>, kernel: 
         run_pairs::<3, K>(simd, patch, kernel);
     } else if const { HOSTED } {
         let along = patch.outputs.take_long(NARROW);
-        let [reads, writes] = [along.read, along.write].map(|step| Spread::new(along.count, step));
+        let [reads, writes] =
+            [along.read, along.write].map(|step| Spread::new(along.count, step, 1));
         blocks::<NARROW, 0, OLDER, USUAL>(simd, patch, along, reads, writes, kernel);
     }
 }
@@ -151,20 +142,14 @@ pub(super) fn run_backward(simd: Simd, patch: &mut Patch<'_>, kernel: &mut impl 
     let Loop { read, write, .. } = patch.outputs.innermost();
     let width = if [read, write] == [0, 1] { patch.outputs.pop().count } else { 1 };
     let along = patch.outputs.take_long(NARROW);
-    let writes = Widened { starts: Spread::new(along.count, along.write), width };
+    let (reads, writes) =
+        (Spread::new(along.count, along.read, 1), Spread::new(along.count, along.write, width));
     if along.read != 1 || along.count < NARROW {
-        blocks::<NARROW, 0, OLDER, USUAL>(
-            simd,
-            patch,
-            along,
-            Spread::new(along.count, along.read),
-            writes,
-            kernel,
-        );
+        blocks::<NARROW, 0, OLDER, USUAL>(simd, patch, along, reads, writes, kernel);
     } else if [width, along.write] != [2, 2] {
         blocks::<NARROW, 0, OLDER, USUAL>(simd, patch, along, DENSE, writes, kernel);
     } else if simd.vectors() >= USUAL && along.count >= 16 {
-        blocks::<16, 0, USUAL, USUAL>(simd, patch, along, DENSE, Every::<2>, kernel);
+        blocks::<16, 0, USUAL, WIDER>(simd, patch, along, DENSE, Every::<2>, kernel);
     } else {
         blocks::<NARROW, 0, OLDER, USUAL>(simd, patch, along, DENSE, Every::<2>, kernel);
     }
@@ -219,7 +204,7 @@ fn blocks<const L: usize, const UNROLLED: usize, const LEAST: Vectors, const MOS
     patch: &mut Patch<'_>,
     along: Loop,
     reads: impl Lanes<L>,
-    writes: impl Lanes<L>,
+    writes: impl Store<L>,
     kernel: &mut impl Kernel,
 ) {
     let reach = if HOSTED { last_read(patch.taps.as_slice()) } else { 0 };
@@ -241,6 +226,21 @@ fn blocks<const L: usize, const UNROLLED: usize, const LEAST: Vectors, const MOS
 
 /// Runs `kernel` on one output at a time.
 pub(super) fn singles(simd: Simd, patch: &mut Patch<'_>, kernel: &mut impl Kernel) {
+    each_single(
+        simd,
+        patch,
+        #[inline(always)]
+        |read, write, starts, line| kernel.single(read, write, starts, line),
+    );
+}
+
+/// Calls `visit` as [`singles`] calls [`Kernel::single`].
+#[inline(always)]
+pub(super) fn each_single(
+    simd: Simd,
+    patch: &mut Patch<'_>,
+    mut visit: impl FnMut(usize, usize, Taps<'_>, Loop) -> Option<()>,
+) {
     let line = patch.taps.pop();
     each_sheet(patch, &Loop::ONCE, &mut |[read, write], rows, _, starts| {
         simd.vectorize_for::<OLDER, USUAL, _>(
@@ -248,12 +248,7 @@ pub(super) fn singles(simd: Simd, patch: &mut Patch<'_>, kernel: &mut impl Kerne
             || {
                 let (rows, line, starts) = (*rows, line, starts);
                 for row in 0..rows.count {
-                    kernel.single(
-                        read + row * rows.read,
-                        write + row * rows.write,
-                        starts,
-                        line,
-                    )?;
+                    visit(read + row * rows.read, write + row * rows.write, starts, line)?;
                 }
                 Some(())
             },

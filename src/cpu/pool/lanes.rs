@@ -47,15 +47,12 @@ pub(super) trait Lanes<const L: usize>: Copy {
 
     /// Gives the value of each lane, with the first at `at`.
     fn load<T: Element>(self, data: &[T], at: usize) -> Option<impl Fn(usize) -> T>;
+}
 
+/// Lanes that outputs can lie in.
+pub(super) trait Store<const L: usize>: Lanes<L> {
     /// Writes the value of each lane, with the first at `at`.
-    #[inline(always)]
-    fn store<T: Element>(self, data: &mut [T], at: Cell, value: impl Fn(usize) -> T) -> Option<()> {
-        let (data, room) = (data.get_mut(at.offset()..)?, &mut [T::default(); L]);
-        let values = settle_in(room, value);
-        for_lanes!(lane in L => { *data.get_mut(self.offset(lane))? = values[lane] });
-        Some(())
-    }
+    fn store<T: Element>(self, data: &mut [T], at: Cell, value: impl Fn(usize) -> T) -> Option<()>;
 }
 
 /// Lanes that are `STEP` elements apart. A store fills the gaps with copies.
@@ -84,7 +81,9 @@ impl<const L: usize, const STEP: usize> Lanes<L> for Every<STEP> {
             move |lane| data.get(STEP * lane).copied().unwrap_or_default(),
         )
     }
+}
 
+impl<const L: usize, const STEP: usize> Store<L> for Every<STEP> {
     #[inline(always)]
     fn store<T: Element>(self, data: &mut [T], at: Cell, value: impl Fn(usize) -> T) -> Option<()> {
         let slots: &mut [[T; STEP]; L] =
@@ -144,29 +143,32 @@ fn pick<T: Element>(pair: &[T; 2], second: bool) -> T {
     }
 }
 
-/// Lanes at any distance.
+/// Lanes at any distance. A store gives `width` neighbours the value of each.
 #[derive(Clone, Copy)]
-pub(super) struct Spread([usize; NARROW]);
+pub(super) struct Spread {
+    offsets: [usize; NARROW],
+    width: usize,
+}
 
 impl Spread {
     /// Where a loop has fewer steps than lanes, the first lanes all take its first.
     #[inline]
-    pub fn new(count: usize, step: usize) -> Self {
+    pub fn new(count: usize, step: usize, width: usize) -> Self {
         let spare = NARROW.saturating_sub(count);
-        Self(core::array::from_fn(|lane| lane.saturating_sub(spare) * step))
+        Self { offsets: core::array::from_fn(|lane| lane.saturating_sub(spare) * step), width }
     }
 }
 
 impl Lanes<NARROW> for Spread {
     #[inline(always)]
     fn offset(self, lane: usize) -> usize {
-        self.0[lane % NARROW]
+        self.offsets[lane % NARROW]
     }
 
     #[inline(always)]
     fn load<T: Element>(self, data: &[T], at: usize) -> Option<impl Fn(usize) -> T> {
         // The `min` changes nothing, but it lets one bounds check serve every lane.
-        let [.., last] = self.0;
+        let [.., last] = self.offsets;
         let data = nearest_span(data, at, last.checked_add(1)?)?;
         Some(
             #[inline(always)]
@@ -175,31 +177,16 @@ impl Lanes<NARROW> for Spread {
     }
 }
 
-/// Lanes that each stand for `width` neighbours, which a store gives the same value.
-#[derive(Clone, Copy)]
-pub(super) struct Widened {
-    pub starts: Spread,
-    pub width: usize,
-}
-
-impl Lanes<NARROW> for Widened {
-    #[inline(always)]
-    fn offset(self, lane: usize) -> usize {
-        self.starts.offset(lane)
-    }
-
-    #[inline(always)]
-    fn load<T: Element>(self, data: &[T], at: usize) -> Option<impl Fn(usize) -> T> {
-        self.starts.load(data, at)
-    }
-
+impl Store<NARROW> for Spread {
     #[inline(always)]
     fn store<T: Element>(self, data: &mut [T], at: Cell, value: impl Fn(usize) -> T) -> Option<()> {
+        let (data, values) = (data.get_mut(at.offset()..)?, settle::<T, NARROW>(value));
         if self.width == 1 {
-            return self.starts.store(data, at, value);
+            for_lanes!(lane in NARROW => { *data.get_mut(self.offsets[lane])? = values[lane] });
+            return Some(());
         }
-        for (start, value) in self.starts.0.into_iter().zip(settle::<T, NARROW>(value)) {
-            data.get_mut(at.offset() + start..)?.get_mut(..self.width)?.fill(value);
+        for (start, value) in self.offsets.into_iter().zip(values) {
+            data.get_mut(start..)?.get_mut(..self.width)?.fill(value);
         }
         Some(())
     }
@@ -210,21 +197,13 @@ impl Lanes<NARROW> for Widened {
 /// The compiler finds vectors by working back from stores. Without one, it may keep the lanes apart
 /// in the loop that computes them.
 #[inline(always)]
-pub(super) fn settle_in<T, const L: usize>(
-    room: &mut [T; L],
-    value: impl Fn(usize) -> T,
-) -> &[T; L] {
+pub(super) fn settle<T: Copy + Default, const L: usize>(value: impl Fn(usize) -> T) -> [T; L] {
+    let mut room = [T::default(); L];
     for_lanes!(lane in L => { room[lane] = value(lane) });
     if HOSTED {
-        core::hint::black_box(&mut *room);
+        core::hint::black_box(&mut room);
     }
     room
-}
-
-/// As [`settle_in`], for few enough lanes to take out all at once.
-#[inline(always)]
-pub(super) fn settle<T: Copy + Default, const L: usize>(value: impl Fn(usize) -> T) -> [T; L] {
-    *settle_in(&mut [T::default(); L], value)
 }
 
 /// The values of `array` by lane.

@@ -7,7 +7,7 @@
 
 use bytemuck::try_cast;
 
-use super::lanes::{DENSE, Lanes, NARROW, for_lanes, lanes_of, settle, settle_in};
+use super::lanes::{DENSE, Lanes, NARROW, for_lanes, lanes_of, settle};
 use super::loops::Loop;
 use super::taps::{Later, Taps};
 use crate::arch::HOSTED;
@@ -133,7 +133,7 @@ impl Probe {
     /// Whether the leaders that it has watched are the winners.
     #[inline(always)]
     pub fn is_clear<T: PoolElement>(&self) -> bool {
-        !is_probed::<T>() || *settle_in(&mut [0; PROBED], lanes_of(&self.0)) == [0; PROBED]
+        !is_probed::<T>() || settle(lanes_of(&self.0)) == [0; PROBED]
     }
 }
 

@@ -1,13 +1,12 @@
 //! Max pooling: one kernel finds the winners, and writes their values and perhaps their offsets.
 
-use super::blocks::{self, Block, Kernel, Sheet};
-use super::lanes::{Lanes, NARROW};
+use super::blocks::{self, Kernel, Sheet};
+use super::lanes::{Lanes, NARROW, Store};
 use super::leaders::{Leaders, Probe, is_nan_or_negative_zero, winner, winner_along};
 use super::loops::{Loop, places};
 use super::patches::{Patch, each_output_patch};
 use super::separable::{Separable, Stages};
 use super::taps::{Later, Taps};
-use super::track::{Run, Track};
 use crate::arch::{HOSTED, Simd};
 use crate::pool::PoolElement;
 use crate::window::Axis;
@@ -25,9 +24,16 @@ pub(super) fn forward<T: PoolElement, const R: usize>(
     let range = start..start + output.len();
     if const { HOSTED }
         && let Some(stages) = stages
-        && stages.run::<T, T>(range.clone(), &mut Staged { simd, input, output }).is_some()
     {
-        return;
+        let fold_rows =
+            &|patch: &mut Patch<'_>, tile: &mut [T]| fold_rows(simd, patch, input, tile);
+        let pass = &mut Stages {
+            fold_rows,
+            pool_along: &mut |patch, _, tile| values(simd, patch, tile, output),
+        };
+        if stages.run::<T, T>(range.clone(), pass).is_some() {
+            return;
+        }
     }
     each_output_patch::<T, R>(axes, range, |patch| values(simd, patch, input, output));
 }
@@ -47,30 +53,22 @@ pub(super) fn values_and_offsets<T: PoolElement>(
     blocks::run_forward(simd, patch, &mut Max::<T, true> { input, output, offsets });
 }
 
-/// The forward pass in two stages.
-struct Staged<'a, T> {
+/// The stages see a window's taps column by column. The order shows only in which NaN wins, or
+/// which zero, so the first fails on a NaN or a −0.
+fn fold_rows<T: PoolElement>(
     simd: Simd,
-    input: &'a [T],
-    output: &'a mut [T],
-}
-
-impl<T: PoolElement> Stages<T> for Staged<'_, T> {
-    /// The stages see a window's taps column by column. The order shows only in which NaN wins, or
-    /// which zero, so it fails on a NaN or a −0.
-    fn fold_rows(&mut self, patch: &mut Patch<'_>, tile: &mut [T]) -> Option<()> {
-        values(self.simd, patch, self.input, tile);
-        let is_odd = |&value: &T| u32::from(is_nan_or_negative_zero(value));
-        let plain = T::INTEGER
-            || self.simd.vectorize(
-                #[inline(always)]
-                || tile.iter().map(is_odd).sum::<u32>() == 0,
-            );
-        plain.then_some(())
-    }
-
-    fn pool_along(&mut self, patch: &mut Patch<'_>, _: (Track<'_>, &Run), tile: &[T]) {
-        values(self.simd, patch, tile, self.output);
-    }
+    patch: &mut Patch<'_>,
+    input: &[T],
+    tile: &mut [T],
+) -> Option<()> {
+    values(simd, patch, input, tile);
+    let is_odd = |&value: &T| u32::from(is_nan_or_negative_zero(value));
+    let plain = T::INTEGER
+        || simd.vectorize(
+            #[inline(always)]
+            || tile.iter().map(is_odd).sum::<u32>() == 0,
+        );
+    plain.then_some(())
 }
 
 struct Max<'a, T, const LOCATE: bool> {
@@ -117,15 +115,16 @@ impl<T: PoolElement, const LOCATE: bool> Kernel for Max<'_, T, LOCATE> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn sheet<R: Lanes<L>, P: Later, const L: usize>(
         &mut self,
-        sheet: &Sheet<'_, R, impl Lanes<L>>,
+        sheet: &Sheet<'_, R, impl Store<L>>,
         taps: P,
     ) -> Option<()> {
         let (output, offsets, mut probe) =
             (&mut *self.output, &mut *self.offsets, Probe::default());
+        let Sheet { reads, writes, .. } = *sheet;
         sheet.each(
             self.input,
             #[inline(always)]
-            |Block { read, write, reads, writes }, window| {
+            |window, read, write| {
                 let leaders = Leaders::<T, L, LOCATE>::find(window, reads, taps, &mut probe)?;
                 writes.store(
                     output,

@@ -53,7 +53,7 @@ impl<T, W: Workers> Kernels<T, Host> for W {
             return image.pool::<T, false>(input, output);
         }
         let (simd, axes) = (self.simd(), plan.axes());
-        let stages = Separable::choose(axes, plan.row_axis());
+        let stages = Separable::choose::<T>(axes, plan.row_axis());
         let unit = stages.as_ref().map_or(1, Separable::row_len);
         split::patches(self, axes, Forward, unit, output, |start, output| {
             max::forward(simd, axes, stages.as_ref(), input, start, output);
@@ -164,7 +164,7 @@ impl<T, W: Workers> Kernels<T, Host> for W {
         {
             return image.pool::<T, true>(input, output);
         }
-        let (simd, stages) = (self.simd(), Separable::choose(plan.axes(), plan.row_axis()));
+        let (simd, stages) = (self.simd(), Separable::choose::<T>(plan.axes(), plan.row_axis()));
         let unit = stages.as_ref().map_or(1, Separable::row_len);
         split::patches(self, plan.axes(), Forward, unit, output, |start, output| {
             avg::forward(simd, plan, stages.as_ref(), input, start, output);

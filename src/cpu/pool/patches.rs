@@ -11,12 +11,15 @@ use core::ops::Range;
 
 use super::loops::{Loop, Loops, last_read};
 use super::taps::Table;
-use super::track::{Direction, Limit, Run, Track};
+use super::track::Direction::{self, Backward, Forward};
+use super::track::{Limit, Run, Track};
 use crate::arch::HOSTED;
 use crate::window::{Axis, nonzero};
 
-/// About how much of the input a patch spans: part of a small second-level cache.
-const TILE_BYTES: usize = if HOSTED { 256 << 10 } else { usize::MAX };
+/// About how many inputs a patch spans: part of a small second-level cache.
+const fn tile<T>() -> usize {
+    (if HOSTED { 256 << 10 } else { usize::MAX }) / size_of::<T>()
+}
 
 /// Written elements whose taps lie at the same distances from their first.
 pub(super) struct Patch<'a> {
@@ -82,46 +85,7 @@ pub(super) fn each_output_patch<T, const R: usize>(
     mut visit: impl FnMut(&mut Patch<'_>),
 ) {
     let (runs, room) = (&mut [Run::SINGLE; R], &mut [[Loop::ONCE; 2]; R]);
-    if HOSTED
-        && only_patch::<T, R>(axes, range.len(), runs, room.as_flattened_mut(), &mut visit)
-            .is_some()
-    {
-        return;
-    }
-    walk(
-        axes,
-        Direction::Forward,
-        size_of::<T>(),
-        range,
-        runs,
-        room.as_flattened_mut(),
-        &mut visit,
-    );
-}
-
-/// Visits the patch of a pool that plainly has just one, which a small pool cannot afford to search
-/// for. It leaves the other pools alone.
-#[inline(always)]
-fn only_patch<T, const R: usize>(
-    axes: &[Axis; R],
-    len: usize,
-    runs: &mut [Run; R],
-    room: &mut [Loop],
-    visit: &mut dyn FnMut(&mut Patch<'_>),
-) -> Option<()> {
-    let (tap_room, output_room) = room.split_at_mut_checked(R)?;
-    let (mut taps, mut outputs) = (Loops::new(tap_room), Loops::new(output_room));
-    let (mut read, mut write) = (1, 1);
-    for (axis, run) in axes.iter().rev().zip(&mut *runs) {
-        *run = Run::whole(axis)?;
-        // A step may wrap only where its loop runs once.
-        taps.wrap(Loop::taps(axis.window, axis.dilation.wrapping_mul(read)));
-        outputs.wrap(Loop { count: axis.output, read: axis.stride.wrapping_mul(read), write });
-        (read, write) = (read * axis.input, write * axis.output);
-    }
-    let (table, runs) = (&mut Table::new(), &Runs { axes, direction: Direction::Forward, runs });
-    (read <= tile(size_of::<T>()) && write == len)
-        .then(|| visit(&mut Patch { read: 0, write: 0, outputs, taps, table, runs }))
+    walk(axes, Forward, tile::<T>(), range, runs, room.as_flattened_mut(), &mut visit);
 }
 
 /// Calls `visit` on each patch in a `range` of the input, unless the output is empty.
@@ -132,15 +96,7 @@ pub(super) fn each_input_patch<T, const R: usize>(
     mut visit: impl FnMut(&mut Patch<'_>),
 ) {
     let (runs, room) = (&mut [Run::SINGLE; R], &mut [[Loop::ONCE; 3]; R]);
-    walk(
-        axes,
-        Direction::Backward,
-        size_of::<T>(),
-        range,
-        runs,
-        room.as_flattened_mut(),
-        &mut visit,
-    );
+    walk(axes, Backward, tile::<T>(), range, runs, room.as_flattened_mut(), &mut visit);
 }
 
 /// Rounds an `offset` in the written tensor down to one that no patch straddles.
@@ -149,12 +105,7 @@ pub(super) fn cut<T, const R: usize>(
     direction: Direction,
     offset: usize,
 ) -> usize {
-    seek(axes, direction, &mut [Run::SINGLE; R], tile(size_of::<T>()), offset)
-}
-
-#[inline(always)]
-fn tile(element_size: usize) -> usize {
-    TILE_BYTES >> element_size.trailing_zeros()
+    seek(axes, direction, &mut [Run::SINGLE; R], tile::<T>(), offset)
 }
 
 /// Moves `runs` on from the first patch to the first after the [`cut`] of `offset`, which it returns.
@@ -186,14 +137,14 @@ fn seek(
 fn walk(
     axes: &[Axis],
     direction: Direction,
-    element_size: usize,
+    tile: usize,
     range: Range<usize>,
     runs: &mut [Run],
     room: &mut [Loop],
     visit: &mut dyn FnMut(&mut Patch<'_>),
 ) {
     let Some((tap_room, output_room)) = room.split_at_mut_checked(axes.len()) else { return };
-    let (tile, table) = (tile(element_size), &mut Table::new());
+    let table = &mut Table::new();
     let mut more = axes.iter().all(|axis| axis.output > 0)
         && !any_run(axes, direction, runs, tile, |track, run, limit| {
             *run = track.first_run(limit);

@@ -1,7 +1,7 @@
 //! The gradients of max pooling from a saved argmax, which need no windows.
 
 use super::sums::accumulate;
-use crate::arch::{HOSTED, Simd};
+use crate::arch::Simd;
 use crate::cpu::workers::{Workers, nanos_to_move};
 use crate::element::Float;
 use crate::error::Error;
@@ -61,7 +61,7 @@ impl<'a, I: ArgmaxIndex> Saved<'a, I> {
     pub fn check(simd: Simd, lens: [usize; 2], argmax: &'a [I]) -> Result<Self, Error> {
         let [inputs, outputs] = lens;
         let outside = |index: &&I| index.unsigned().into() >= inputs as u64;
-        if highest(simd, argmax) >= inputs as u64
+        if bounds(simd, argmax).is_some_and(|[_, highest]| highest >= inputs as u64)
             && let Some(&index) = argmax.iter().find(outside)
         {
             return Err(Error::Argmax { value: index.into(), len: inputs });
@@ -76,10 +76,13 @@ impl<'a, I: ArgmaxIndex> Saved<'a, I> {
             let mut grads = grad_output;
             for (start, indices) in self.samples() {
                 for indices in indices.chunks(CHUNK) {
-                    let end = start + highest(self.simd, indices) as usize + 1;
-                    let beyond = HOSTED && end > sums.range().end;
-                    let least = if beyond { lowest(self.simd, indices) as usize } else { 0 };
-                    sums.add(start + least..end, start, indices, grads);
+                    let [low, high] = bounds(self.simd, indices).unwrap_or_default();
+                    sums.add(
+                        start + low as usize..start + high as usize + 1,
+                        start,
+                        indices,
+                        grads,
+                    );
                     grads = grads.get(indices.len()..).unwrap_or_default();
                 }
             }
@@ -113,22 +116,18 @@ pub(super) fn gather<T: Float>(source: &[T], indices: &[impl ArgmaxIndex], outpu
     }
 }
 
-fn lowest<I: ArgmaxIndex>(simd: Simd, indices: &[I]) -> u64 {
-    simd.vectorize(
-        #[inline(always)]
-        || indices.iter().map(|index| index.unsigned()).reduce(Ord::min).unwrap_or_default().into(),
-    )
-}
-
-fn highest<I: ArgmaxIndex>(simd: Simd, indices: &[I]) -> u64 {
+/// The lowest and the highest of `indices`, without their signs.
+fn bounds<I: ArgmaxIndex>(simd: Simd, indices: &[I]) -> Option<[u64; 2]> {
     simd.vectorize(
         #[inline(always)]
         || {
-            indices
-                .iter()
-                .map(|index| index.unsigned())
-                .fold(I::Unsigned::default(), Ord::max)
-                .into()
+            let first = indices.first()?;
+            let (mut lowest, mut highest) = (first.unsigned(), first.unsigned());
+            for index in indices {
+                lowest = lowest.min(index.unsigned());
+                highest = highest.max(index.unsigned());
+            }
+            Some([lowest.into(), highest.into()])
         },
     )
 }

@@ -24,13 +24,14 @@ const LONGEST: usize = TILE_BYTES / size_of::<u64>() / NARROW;
 const SMALLEST: usize = 256;
 
 /// What a pass does with a tile of `S`.
-pub(super) trait Stages<S> {
-    /// Folds a patch of the input into `tile`, or fails if the pass has to be done directly.
-    fn fold_rows(&mut self, patch: &mut Patch<'_>, tile: &mut [S]) -> Option<()>;
-
-    /// Pools a patch of `tile` into the output. The patch's own runs leave out this last one.
-    fn pool_along(&mut self, patch: &mut Patch<'_>, last: (Track<'_>, &Run), tile: &[S]);
+pub(super) struct Stages<'a, S> {
+    /// Folds a patch of the input into the tile, or fails if the pass has to be done directly.
+    pub fold_rows: &'a dyn Fn(&mut Patch<'_>, &mut [S]) -> Option<()>,
+    /// Pools a patch of the tile into the output. The patch's own runs leave out this last one.
+    pub pool_along: &'a mut dyn FnMut(&mut Patch<'_>, LastRun<'_>, &[S]),
 }
+
+pub(super) type LastRun<'a> = (Track<'a>, &'a Run);
 
 /// A pool that is quicker in two stages.
 pub(super) struct Separable<'a, const R: usize> {
@@ -43,7 +44,7 @@ impl<'a, const R: usize> Separable<'a, R> {
     /// The stages change the order of a sum, so the choice ignores the length of the `row_axis`,
     /// which strips cut.
     #[inline(always)]
-    pub fn choose(axes: &'a [Axis; R], row_axis: usize) -> Option<Self> {
+    pub fn choose<T>(axes: &'a [Axis; R], row_axis: usize) -> Option<Self> {
         if const { !HOSTED } {
             return None;
         }
@@ -67,11 +68,12 @@ impl<'a, const R: usize> Separable<'a, R> {
             // A lone window shares no columns, so it gains only where it is short of lanes.
             (1 | 32.., ..) if last.output == 1 => false,
             (1, 2, 2) => false,
-            (1, 2, 3) if height == 3 => false,
+            // Blocks of words have these windows unrolled.
+            (1, 2, 3) | (_, 1, 3) if height == 3 && size_of::<T>() == 4 => false,
             (..NARROW, 2.., _) => true,
-            // The loads for each output, where a store costs three.
+            // The loads for each output, where a store costs two.
             (.., window) => {
-                height.saturating_mul(window.saturating_sub(stride)) > 3 * stride + window
+                height.saturating_mul(window.saturating_sub(stride)) > 2 * stride + window
             }
         };
         (fits && pays()).then_some(Self { outer, last, channels })
@@ -87,7 +89,7 @@ impl<'a, const R: usize> Separable<'a, R> {
     pub fn run<T, S: Element>(
         &self,
         range: Range<usize>,
-        stages: &mut dyn Stages<S>,
+        stages: &mut Stages<'_, S>,
     ) -> Option<()> {
         let bytes = &mut [0; TILE_BYTES + ALIGN];
         let tile = Scratch::new(bytes).take(TILE_BYTES / size_of::<S>())?;
@@ -111,7 +113,7 @@ impl<'a, const R: usize> Separable<'a, R> {
         &self,
         patch: &mut Patch<'_>,
         tile: &mut [S],
-        stages: &mut dyn Stages<S>,
+        stages: &mut Stages<'_, S>,
     ) -> Option<()> {
         let (&Self { last, channels, .. }, reach) = (self, self.last.reach());
         let (lanes, windows) = if last.input * channels <= tile.len() {
@@ -159,7 +161,7 @@ impl Piece<'_> {
         table: &mut Table,
         runs: &Runs<'_>,
         tile: &mut [S],
-        stages: &mut dyn Stages<S>,
+        stages: &mut Stages<'_, S>,
     ) -> Option<()> {
         let &Self { start: [read, write], rows, axis, lanes, channels } = self;
         let (width, dense) = (axis.input * lanes, Loop { count: lanes, read: 1, write: 1 });
@@ -175,7 +177,7 @@ impl Piece<'_> {
             table,
             runs,
         };
-        stages.fold_rows(&mut fold, tile)?;
+        (stages.fold_rows)(&mut fold, tile)?;
 
         let track = Track { axis, direction: Direction::Forward };
         let limit = Limit { tile: usize::MAX, input_step: 1 };
@@ -192,7 +194,7 @@ impl Piece<'_> {
                 table,
                 runs,
             };
-            stages.pool_along(&mut pool, (track, &run), tile);
+            (stages.pool_along)(&mut pool, (track, &run), tile);
             if !track.advance(&mut run, limit) {
                 return Some(());
             }

@@ -35,17 +35,6 @@ impl Run {
     /// The whole of an axis of one element.
     pub const SINGLE: Self =
         Self { start: 0, width: 1, periods: 1, period_end: 1, first_tap: 0, taps: 1 };
-
-    /// All the windows of `axis`, if it has some and they lie inside its input.
-    #[inline(always)]
-    pub fn whole(axis: &Axis) -> Option<Self> {
-        let last = axis.output.checked_sub(1)? * axis.stride;
-        (axis.before == 0 && last + axis.reach() <= axis.input).then_some(Self {
-            periods: axis.output,
-            taps: axis.window,
-            ..Self::SINGLE
-        })
-    }
 }
 
 /// How long a run may be: it spans about `tile` elements of the input at most.

@@ -5,6 +5,7 @@
 
 use core::ops::Range;
 
+use super::blocks::each_single;
 use super::lanes::NARROW;
 use super::leaders::winner;
 use super::loops::{Loop, Loops, pieces, places};
@@ -112,7 +113,12 @@ fn each_line<T: PoolElement, const R: usize>(
         if const { HOSTED } && u32::try_from(reads.len()).is_ok() {
             tile.lines(simd, patch, &mut [Loop::ONCE; R], input, visit);
         } else {
-            one_by_one(patch, input, visit);
+            // Firmware has no room for a tile, and these offsets would not fit one.
+            each_single(simd, patch, |read, write, starts, line| {
+                let (value, tap) = winner(input.get(read..)?, starts, line)?;
+                let reads = read + tap..read + tap + 1;
+                visit(&Line { write, reads, values: &[value], offsets: &[0] })
+            });
         }
     });
 }
@@ -179,29 +185,4 @@ impl<T: PoolElement> Tile<T> {
         }
         Some(())
     }
-}
-
-/// For firmware, which has no room for a tile, and for offsets that a tile cannot hold.
-#[inline(never)]
-fn one_by_one<T: PoolElement>(
-    patch: &mut Patch<'_>,
-    input: &[T],
-    visit: Visit<'_, T>,
-) -> Option<()> {
-    let (line, rows, mut groups) = (patch.taps.pop(), patch.outputs.pop(), None);
-    let starts = patch.table.fill(patch.taps.as_slice(), &mut groups);
-    for [read, write] in places(patch.outputs.as_slice()) {
-        for row in 0..rows.count {
-            let (read, write) =
-                (patch.read + read + row * rows.read, patch.write + write + row * rows.write);
-            let (value, tap) = winner(input.get(read..)?, starts, line)?;
-            visit(&Line {
-                write,
-                reads: read + tap..read + tap + 1,
-                values: &[value],
-                offsets: &[0],
-            })?;
-        }
-    }
-    Some(())
 }
