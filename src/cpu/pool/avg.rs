@@ -205,6 +205,7 @@ impl<F: Element, T: Element, S: Total<F> + Total<T>> Kernel for Mean<'_, F, T, S
     ) -> Option<()> {
         // A short block cannot afford to choose its scale.
         match self.scale {
+            Scale::Whole if P::UNROLLED => self.scaled(sheet, taps, Scale::Whole),
             Scale::Times(inverse) if P::UNROLLED => self.scaled(sheet, taps, Scale::Times(inverse)),
             scale => self.scaled(sheet, taps, scale),
         }

@@ -182,10 +182,11 @@ fn run_dense<K: Kernel>(simd: Simd, patch: &mut Patch<'_>, kernel: &mut K) -> bo
             }
         };
     }
-    // The usual windows are unrolled, and a side of 5×5. A loop needs more registers to pay for it.
+    // The usual windows and their sides are unrolled. A loop needs more registers to pay for it.
     first_of! {
+        16, 3, USUAL..=WIDER: K::LANE_BYTES == 4, taps == 3;
         16, 4, USUAL..=WIDER: matches!(K::LANE_BYTES, 4..=8), taps == 4;
-        16, 5, USUAL..=WIDER: K::WORDS, taps == 5;
+        16, 5, USUAL..=WIDER: K::LANE_BYTES == 4, taps == 5;
         16, 9, WIDER..=WIDER: K::WORDS, taps == 9 && overlap(16) <= count / 4;
         NARROW, 9, USUAL..=USUAL: K::WORDS, taps == 9;
         64, 0, USUAL..=WIDER: K::LANE_BYTES <= 2, overlap(64) <= count / 4;
