@@ -104,7 +104,9 @@ impl Costs {
     fn shrink(&self, nest: &mut Nest) {
         while nest.room.tasks < FINEST * self.threads {
             let (mut least, mut best) = (self.estimate(nest).0, None);
-            for index in 0..=nest.dims.len() {
+            // The inner dims of a narrow gradient only just fill a tile.
+            let dims = if nest.is_narrow_gradient() { nest.rows + 1 } else { nest.dims.len() };
+            for index in (0..dims).chain([nest.dims.len()]) {
                 let (size, whole, grain) = self.side(nest, index);
                 let old = *size;
                 for most in [old - 1, old / 2] {
