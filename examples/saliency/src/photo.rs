@@ -1,11 +1,13 @@
 //! From a photo's file to pixels, and from pixels to the network's input.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Seek};
+use std::io::BufReader;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Rgb, RgbImage};
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::options::DecoderOptions;
 
 const MEAN: [f32; 3] = [0.485, 0.456, 0.406];
 const DEVIATION: [f32; 3] = [0.229, 0.224, 0.225];
@@ -22,10 +24,15 @@ pub fn open(path: &Path) -> Result<RgbImage> {
         (1..=MOST_PIXELS).contains(&(u64::from(width) * u64::from(height))),
         "expected 1 to {MOST_PIXELS} pixels, but got {width}×{height}"
     );
-    // The decoder would make up what a JPEG lacks.
-    if is_jpeg && let Err(error) = skip_jpeg(&mut BufReader::new(File::open(path)?)) {
-        ensure!(error.kind() == ErrorKind::UnexpectedEof, error);
-        bail!("the JPEG is cut short");
+    if is_jpeg {
+        // `image` would make up what the file lacks, and has no switch for its decoder's strict mode.
+        let options = DecoderOptions::default()
+            .set_strict_mode(true)
+            .set_max_width(usize::MAX)
+            .set_max_height(usize::MAX);
+        let decoded =
+            JpegDecoder::new_with_options(BufReader::new(File::open(path)?), options).decode();
+        ensure!(!decoded.is_err_and(|error| error.is_recoverable_eof()), "the JPEG is cut short");
     }
     let orientation = decoder.orientation()?;
     let mut photo = DynamicImage::from_decoder(decoder)?;
@@ -38,27 +45,6 @@ pub fn open(path: &Path) -> Result<RgbImage> {
         let [colour @ .., alpha] = photo[(x, y)].0.map(u32::from);
         Rgb(colour.map(|value| 255 - (((255 - value) * alpha + 127) / 255) as u8))
     }))
-}
-
-/// Reads up to the marker that ends the image. It steps over segments, as a thumbnail in one has
-/// such a marker too.
-fn skip_jpeg(file: &mut (impl BufRead + Seek)) -> io::Result<()> {
-    loop {
-        file.skip_until(0xFF)?;
-        let (mut marker, mut len) = ([0xFF], [0; 2]);
-        while marker == [0xFF] {
-            file.read_exact(&mut marker)?;
-        }
-        match marker {
-            [0xD9] => return Ok(()),
-            // An escaped byte of a scan, and the markers that have no segment.
-            [0x00 | 0x01 | 0xD0..=0xD8] => {}
-            _ => {
-                file.read_exact(&mut len)?;
-                file.seek_relative(u16::from_be_bytes(len).saturating_sub(2).into())?;
-            }
-        }
-    }
 }
 
 /// The network's input, in NHWC.
