@@ -85,7 +85,7 @@ pub trait Shaped {
 }
 
 pub trait Read<T, M: Memory>: Shaped {
-    fn buffer(&self) -> Result<M::Ref<'_, T>, Error>;
+    fn buffer(&self, arg: Arg) -> Result<M::Ref<'_, T>, Error>;
 
     /// The buffer, once it is known to suit this `shape` of a plan.
     #[inline(always)]
@@ -95,13 +95,13 @@ pub trait Read<T, M: Memory>: Shaped {
         shape: &[usize; R],
     ) -> Result<M::Ref<'_, T>, Error> {
         let len = planned_len(Self::own_shape(self), arg, shape)?;
-        with_len(self.buffer()?, arg, len)
+        with_len(self.buffer(arg)?, arg, len)
     }
 }
 
 /// As [`Read`].
 pub trait Write<T, M: Memory>: Shaped {
-    fn buffer(&mut self) -> Result<M::Mut<'_, T>, Error>;
+    fn buffer(&mut self, arg: Arg) -> Result<M::Mut<'_, T>, Error>;
 
     #[inline(always)]
     fn checked<const R: usize>(
@@ -110,7 +110,7 @@ pub trait Write<T, M: Memory>: Shaped {
         shape: &[usize; R],
     ) -> Result<M::Mut<'_, T>, Error> {
         let len = planned_len(Self::own_shape(self), arg, shape)?;
-        with_len(self.buffer()?, arg, len)
+        with_len(self.buffer(arg)?, arg, len)
     }
 }
 
@@ -118,7 +118,7 @@ impl<B: ?Sized> Shaped for &B {}
 
 impl<T, B: AsRef<[T]> + ?Sized> Read<T, Host> for &B {
     #[inline(always)]
-    fn buffer(&self) -> Result<&[T], Error> {
+    fn buffer(&self, _: Arg) -> Result<&[T], Error> {
         Ok((**self).as_ref())
     }
 }
@@ -127,7 +127,7 @@ impl<B: ?Sized> Shaped for &mut B {}
 
 impl<T, B: AsMut<[T]> + ?Sized> Write<T, Host> for &mut B {
     #[inline(always)]
-    fn buffer(&mut self) -> Result<&mut [T], Error> {
+    fn buffer(&mut self, _: Arg) -> Result<&mut [T], Error> {
         Ok((**self).as_mut())
     }
 }
@@ -141,14 +141,14 @@ impl<B, const R: usize> Shaped for Tensor<B, R> {
 
 impl<T, M: Memory, const R: usize> Read<T, M> for In<'_, M, T, R> {
     #[inline(always)]
-    fn buffer(&self) -> Result<M::Ref<'_, T>, Error> {
+    fn buffer(&self, _: Arg) -> Result<M::Ref<'_, T>, Error> {
         Ok(M::reborrow(&self.data))
     }
 }
 
 impl<T, M: Memory, const R: usize> Write<T, M> for Out<'_, M, T, R> {
     #[inline(always)]
-    fn buffer(&mut self) -> Result<M::Mut<'_, T>, Error> {
+    fn buffer(&mut self, _: Arg) -> Result<M::Mut<'_, T>, Error> {
         Ok(M::reborrow_mut(&mut self.data))
     }
 }
@@ -186,11 +186,11 @@ pub(crate) fn matching<'a, T, U, M: Memory>(
     (input, input_arg): (&'a impl Read<T, M>, Arg),
     (output, output_arg): (&'a mut impl Write<U, M>, Arg),
 ) -> Result<(M::Ref<'a, T>, M::Mut<'a, U>), Error> {
-    let buffer = input.buffer()?;
+    let buffer = input.buffer(input_arg)?;
     let output_shape = Shaped::own_shape(&*output);
     if let Some(shape) = Shaped::own_shape(input).or(output_shape) {
         with_len(buffer, input_arg, tensor::checked_len(input_arg, shape)?)?;
         Error::check_shape(output_arg, shape, output_shape.unwrap_or(shape))?;
     }
-    Ok((buffer, with_len(output.buffer()?, output_arg, buffer.elements())?))
+    Ok((buffer, with_len(output.buffer(output_arg)?, output_arg, buffer.elements())?))
 }

@@ -21,14 +21,14 @@ impl<S: RawData, const R: usize> Rank<R> for ArrayBase<S, Dim<[usize; R]>> where
 impl<S: RawData, const R: usize> Rank<R> for ArrayBase<S, IxDyn> {}
 
 impl<T, D: Dimension> Read<T, Host> for ArrayView<'_, T, D> {
-    fn buffer(&self) -> Result<&[T], Error> {
-        self.as_slice().ok_or(Error::NotContiguous)
+    fn buffer(&self, arg: Arg) -> Result<&[T], Error> {
+        self.as_slice().ok_or(Error::NotContiguous { arg })
     }
 }
 
 impl<T, D: Dimension> Write<T, Host> for ArrayViewMut<'_, T, D> {
-    fn buffer(&mut self) -> Result<&mut [T], Error> {
-        self.as_slice_mut().ok_or(Error::NotContiguous)
+    fn buffer(&mut self, arg: Arg) -> Result<&mut [T], Error> {
+        self.as_slice_mut().ok_or(Error::NotContiguous { arg })
     }
 }
 
@@ -58,7 +58,7 @@ impl<'a, T, D: Dimension, const R: usize> TryFrom<ArrayView<'a, T, D>> for View<
 
     fn try_from(array: ArrayView<'a, T, D>) -> Result<Self, Error> {
         let shape = shape(array.shape())?;
-        Ok(Self::new(array.to_slice().ok_or(Error::NotContiguous)?, shape))
+        Ok(Self::new(array.to_slice().ok_or(Error::NotContiguous { arg: Arg::Tensor })?, shape))
     }
 }
 
@@ -68,7 +68,7 @@ impl<'a, T, D: Dimension, const R: usize> TryFrom<ArrayViewMut<'a, T, D>> for Vi
 
     fn try_from(array: ArrayViewMut<'a, T, D>) -> Result<Self, Error> {
         let shape = shape(array.shape())?;
-        Ok(Self::new(array.into_slice().ok_or(Error::NotContiguous)?, shape))
+        Ok(Self::new(array.into_slice().ok_or(Error::NotContiguous { arg: Arg::Tensor })?, shape))
     }
 }
 

@@ -42,14 +42,14 @@ impl Memory for Device {
 macro_rules! arguments {
     ($($read:ty, $write:ty: |$it:ident| $slice:expr, $slice_mut:expr;)*) => {$(
         impl<T: Pod> Read<T, Device> for $read {
-            fn buffer(&self) -> Result<DeviceSlice<'_, T>, Error> {
+            fn buffer(&self, _: Arg) -> Result<DeviceSlice<'_, T>, Error> {
                 let $it = self;
                 Ok($slice)
             }
         }
 
         impl<T: Pod> Write<T, Device> for $write {
-            fn buffer(&mut self) -> Result<DeviceSliceMut<'_, T>, Error> {
+            fn buffer(&mut self, _: Arg) -> Result<DeviceSliceMut<'_, T>, Error> {
                 let $it = self;
                 Ok($slice_mut)
             }

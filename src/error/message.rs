@@ -38,7 +38,9 @@ impl Error {
                 ", but got ", size(got)
             ),
             #[cfg(feature = "ndarray")]
-            Self::NotContiguous => text!("the array is not contiguous in row-major order"),
+            Self::NotContiguous { arg } => {
+                text!("", str(arg.text()); " is not contiguous in row-major order")
+            }
             Self::Misaligned => text!("the packed weights have moved since they were packed"),
             Self::Count { arg, expected, got } => text!(
                 "expected the number of ", str(arg.text()); " entries to be ", size(expected);

@@ -26,7 +26,7 @@ pub enum Error {
     TooShort { arg: Arg, needed: usize, got: usize },
     /// An `ndarray` view has gaps, or its axes in another order.
     #[cfg(feature = "ndarray")]
-    NotContiguous,
+    NotContiguous { arg: Arg },
     /// The buffer of packed weights has moved to an address of another alignment.
     Misaligned,
     /// A per-axis or per-channel option has the wrong number of entries.

@@ -52,10 +52,15 @@ fn arrays_in_another_order_or_with_gaps_are_refused() {
     for view in [array.t(), array.slice(s![.., .., ..2]), array.slice(s![..;-1, .., ..]), broadcast]
     {
         let error = View::<_, 3>::try_from(view).unwrap_err();
-        assert_eq!(error.to_string(), "the array is not contiguous in row-major order");
+        assert_eq!(error.to_string(), "tensor is not contiguous in row-major order");
     }
     let transposed = array.view_mut().reversed_axes();
-    assert_eq!(ViewMut::<_, 3>::try_from(transposed).unwrap_err(), Error::NotContiguous);
+    let error = ViewMut::<_, 3>::try_from(transposed).unwrap_err();
+    assert_eq!(error.to_string(), "tensor is not contiguous in row-major order");
+
+    let pool = stridewise::MaxPool::new([4, 3, 2], [1; 3]).plan();
+    let error = pool.forward(&mut Reference, array.t(), &mut [0.0; 24]);
+    assert_eq!(error.unwrap_err().to_string(), "input is not contiguous in row-major order");
 }
 
 #[test]
