@@ -208,6 +208,7 @@ fn blocks<const L: usize, const UNROLLED: usize, const LEAST: Vectors, const MOS
     writes: impl Store<L>,
     kernel: &mut impl Kernel,
 ) {
+    debug_assert!(simd.vectors() >= LEAST);
     let reach = if HOSTED { last_read(patch.taps.as_slice()) } else { 0 };
     each_sheet(patch, &along, &mut |start, &rows, count, taps| {
         simd.vectorize_for::<LEAST, MOST, _>(
