@@ -228,34 +228,46 @@ fn blocks<const L: usize, const UNROLLED: usize, const LEAST: Vectors, const MOS
 
 /// Runs `kernel` on one output at a time.
 pub(super) fn singles(simd: Simd, patch: &mut Patch<'_>, kernel: &mut impl Kernel) {
-    each_single(
-        simd,
-        patch,
-        #[inline(always)]
-        |read, write, starts, line| kernel.single(read, write, starts, line),
-    );
+    let line = patch.taps.pop();
+    each_sheet(patch, &Loop::ONCE, &mut |start, rows, _, starts| {
+        simd.vectorize_for::<OLDER, USUAL, _>(
+            #[inline(always)]
+            || {
+                // Copies, which stay in registers.
+                let (line, starts) = (line, starts);
+                each_row(
+                    start,
+                    *rows,
+                    #[inline(always)]
+                    |read, write| kernel.single(read, write, starts, line),
+                )
+            },
+        );
+    });
 }
 
-/// Calls `visit` as [`singles`] calls [`Kernel::single`].
+/// Calls `visit` as [`singles`] calls [`Kernel::single`], in code for no instruction set.
 #[inline(always)]
 pub(super) fn each_single(
-    simd: Simd,
     patch: &mut Patch<'_>,
     mut visit: impl FnMut(usize, usize, Taps<'_>, Loop) -> Option<()>,
 ) {
     let line = patch.taps.pop();
-    each_sheet(patch, &Loop::ONCE, &mut |[read, write], rows, _, starts| {
-        simd.vectorize_for::<OLDER, USUAL, _>(
-            #[inline(always)]
-            || {
-                let (rows, line, starts) = (*rows, line, starts);
-                for row in 0..rows.count {
-                    visit(read + row * rows.read, write + row * rows.write, starts, line)?;
-                }
-                Some(())
-            },
-        );
+    each_sheet(patch, &Loop::ONCE, &mut |start, rows, _, starts| {
+        each_row(start, *rows, |read, write| visit(read, write, starts, line));
     });
+}
+
+#[inline(always)]
+fn each_row(
+    [read, write]: [usize; 2],
+    rows: Loop,
+    mut visit: impl FnMut(usize, usize) -> Option<()>,
+) -> Option<()> {
+    for row in 0..rows.count {
+        visit(read + row * rows.read, write + row * rows.write)?;
+    }
+    Some(())
 }
 
 /// Takes a sheet's start, its rows, the lanes in each of those, and its taps.

@@ -114,7 +114,7 @@ fn each_line<T: PoolElement, const R: usize>(
             tile.lines(simd, patch, &mut [Loop::ONCE; R], input, visit);
         } else {
             // Firmware has no room for a tile, and these offsets would not fit one.
-            each_single(simd, patch, |read, write, starts, line| {
+            each_single(patch, |read, write, starts, line| {
                 let (value, tap) = winner(input.get(read..)?, starts, line)?;
                 let reads = read + tap..read + tap + 1;
                 visit(&Line { write, reads, values: &[value], offsets: &[0] })
