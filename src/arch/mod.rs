@@ -20,10 +20,8 @@ macro_rules! unrolled {
 }
 
 mod append;
-mod combine;
 mod disjoint;
 mod dot;
-mod floats;
 mod generic;
 #[cfg(helium)]
 #[path = "helium/floats/mod.rs"]
@@ -44,6 +42,7 @@ mod soft_float;
 mod spans;
 pub(crate) mod strided;
 mod transpose;
+pub(crate) mod winograd;
 
 // Each of these has the same items, which are all that the rest of the crate needs of a target.
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
@@ -62,10 +61,8 @@ mod native;
 use core::fmt;
 
 pub(crate) use append::append;
-pub(crate) use combine::{Longs, Rows, Shorts, WORDS, Word};
 pub(crate) use disjoint::Disjoint;
 pub(crate) use dot::Dot;
-pub(crate) use floats::{Floats, Transform, settle};
 pub(crate) use generic::{Register, Sheet, Start, Stretch};
 pub(crate) use lodger::Lodger;
 pub(crate) use math::{Math, Pairs};
@@ -73,6 +70,7 @@ pub(crate) use native::interleave;
 pub(crate) use rescale::{Sums, rescale_i8, rescale_i16};
 pub(crate) use spans::{Cell, Grid, nearest_span};
 pub(crate) use transpose::transpose;
+pub(crate) use winograd::{WORDS, Word};
 
 /// Whether the target has caches and vector registers. Where it has not, memory is scarce, so
 /// tiles are small.
@@ -214,4 +212,10 @@ fn opaque<T>(pointer: *const T) -> *const T {
         pointer
     };
     pointer
+}
+
+/// As [`opaque`], for a number.
+#[inline(always)]
+fn hidden(number: usize) -> usize {
+    opaque(core::ptr::without_provenance::<u8>(number)).addr()
 }

@@ -12,16 +12,7 @@ pub fn copy<S: Copy, D>(
     convert: impl Fn(S) -> D,
 ) -> Option<()> {
     for (side, len) in [from.len(), to.len()].into_iter().enumerate() {
-        let (mut first, mut last) = (at[side], at[side]);
-        for Stretch { count, steps } in [lines, rows] {
-            let step = steps[side] as isize;
-            let length = count.checked_sub(1)?.checked_mul(step.unsigned_abs())?;
-            match step < 0 {
-                true => first = first.checked_sub(length)?,
-                false => last = last.checked_add(length)?,
-            }
-        }
-        (last < len).then_some(())?;
+        Stretch::check(&[lines, rows], side, at[side], len)?;
     }
     let mut line = (from.as_ptr().wrapping_add(at[0]), to.start().wrapping_add(at[1]));
     for _ in 0..lines.count {

@@ -141,10 +141,10 @@ impl<'a> Walk<'a> {
         for Loop { stretch, index } in self.open().iter_mut().rev() {
             if *index + 1 < stretch.count {
                 *index += 1;
-                *at = stepped(*at, stretch, 1);
+                *at = stretch.stepped(*at, 1);
                 return true;
             }
-            *at = stepped(*at, stretch, core::mem::take(index).wrapping_neg());
+            *at = stretch.stepped(*at, core::mem::take(index).wrapping_neg());
         }
         false
     }
@@ -196,13 +196,6 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// The place `count` steps of `stretch` after `at`.
-#[inline(always)]
-fn stepped([a, b]: [usize; 2], stretch: &Stretch, count: usize) -> [usize; 2] {
-    let [x, y] = stretch.steps;
-    [a.wrapping_add(x.wrapping_mul(count)), b.wrapping_add(y.wrapping_mul(count))]
-}
-
 /// Copies `rows` of `len` contiguous elements, at least four.
 #[inline(always)]
 fn copy_rows<S: Copy, D: Pod>(
@@ -216,7 +209,7 @@ fn copy_rows<S: Copy, D: Pod>(
     macro_rules! in_pieces {
         ($size:literal) => {
             for row in 0..rows.count {
-                let [a, b] = stepped(at, &rows, row);
+                let [a, b] = rows.stepped(at, row);
                 pieces::<S, D, $size>(from.get(a..)?.get(..len)?, to.slice(b, len)?, convert)?;
             }
         };

@@ -22,6 +22,28 @@ impl Stretch {
     pub(in crate::arch) fn length(&self, side: usize) -> Option<usize> {
         self.count.checked_sub(1)?.checked_mul(*self.steps.get(side)?)
     }
+
+    /// The place `count` steps after `at`. Steps wrap, so they may be negative.
+    #[inline(always)]
+    pub fn stepped(&self, [a, b]: [usize; 2], count: usize) -> [usize; 2] {
+        let [x, y] = self.steps;
+        [a.wrapping_add(x.wrapping_mul(count)), b.wrapping_add(y.wrapping_mul(count))]
+    }
+
+    /// Checks that nested `loops`, from `start` on, stay within the `len` elements of buffer `side`.
+    #[inline(always)]
+    pub(in crate::arch) fn check(loops: &[Self], side: usize, start: usize, len: usize) -> Option<()> {
+        let (mut first, mut last) = (start, start);
+        for Self { count, steps } in loops {
+            let step = *steps.get(side)? as isize;
+            let length = count.checked_sub(1)?.checked_mul(step.unsigned_abs())?;
+            match step < 0 {
+                true => first = first.checked_sub(length)?,
+                false => last = last.checked_add(length)?,
+            }
+        }
+        (last < len).then_some(())
+    }
 }
 
 /// What the products of a sheet are added to.

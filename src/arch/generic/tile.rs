@@ -3,7 +3,7 @@
 #![expect(clippy::needless_range_loop, reason = "the indices are registers, and must unroll")]
 
 use super::{Register, Sheet, Start, Stretch};
-use crate::arch::{HOSTED, Math, opaque};
+use crate::arch::{HOSTED, Math, hidden, opaque};
 use crate::window::min;
 
 /// Some tiles of one size: each lies below the last, or to its right if it is whole panels wide.
@@ -231,8 +231,7 @@ impl Steps {
     #[inline(always)]
     fn new<A: Math>([row, line]: [usize; 2], tap: [usize; 2], panel: usize) -> Self {
         let bytes = tap[0].wrapping_mul(size_of::<A::Inputs>());
-        let tap_bytes =
-            if HOSTED { opaque(core::ptr::without_provenance::<u8>(bytes)).addr() } else { bytes };
+        let tap_bytes = if HOSTED { hidden(bytes) } else { bytes };
         Self { row, line, tap, panel, tap_bytes }
     }
 

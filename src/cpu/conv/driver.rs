@@ -18,7 +18,7 @@ use core::sync::atomic::AtomicBool;
 use super::compute::{Acc, Inputs, MathOf};
 use super::nest::{InPlace, Nest, Side};
 use super::pack::{Block, Panels, PanelsMut, Plain};
-use super::pixels;
+use super::{pixels, winograd};
 use super::place::Place;
 use super::region::Region;
 use super::segment::Span;
@@ -258,13 +258,11 @@ impl<T: ConvElement> Job<'_, T> {
         if work.in_place.output {
             return Some(());
         }
-        self.unstage(
-            work.block,
-            &mut work.place,
-            &self.panels(work.block, &work.panels)?,
-            work.sums,
-            output,
-        )
+        let (block, panels) = (work.block, self.panels(work.block, &work.panels)?);
+        if const { winograd::serves::<T>() } && self.nest.components() > 1 {
+            return self.unfold(block, &mut work.place, &panels, work.sums, output);
+        }
+        self.unstage(block, &mut work.place, &panels, work.sums, output)
     }
 
     /// The packed weights of `block`: those given, or else the `own` ones in scratch.

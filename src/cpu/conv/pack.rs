@@ -193,9 +193,10 @@ impl<'a, T: ConvElement> Plain<'a, T> {
             let lanes = panel.min(block.lanes.len - index * panel);
             let origin = block.origin(nest).moved(nest.lanes.steps, index * panel).filter;
             let packs = to.weights.get_mut(index * panel_len..)?.get_mut(..panel_len)?;
-            place.fill::<T, _>(
+            let contiguous = lanes == panel && nest.lanes.steps.filter == 1;
+            place.fill::<T, _, _>(
                 simd,
-                Side::Filter,
+                (Side::Filter, self.filter, contiguous.then_some(origin)),
                 try_cast_slice_mut(packs).ok()?,
                 |place, dense| self.copy_panel(simd, place, (origin, lanes, panel), dense),
             )?;
@@ -208,8 +209,7 @@ impl<'a, T: ConvElement> Plain<'a, T> {
         Some(())
     }
 
-    /// Copies the box's taps for `lanes` lanes from `origin` on to a `dense` buffer of `panel` lanes,
-    /// and returns its length.
+    /// Copies the box's taps for `lanes` lanes from `origin` on to a `dense` buffer of `panel` lanes.
     #[inline(always)]
     fn copy_panel(
         &self,
@@ -217,31 +217,27 @@ impl<'a, T: ConvElement> Plain<'a, T> {
         place: &mut Place<'_>,
         (origin, lanes, panel): (usize, usize, usize),
         dense: &mut [<MathOf<T> as Math>::Weight],
-    ) -> Option<usize> {
-        let (nest, depth, mut len) = (place.nest, <MathOf<T>>::DEPTH, 0);
+    ) -> Option<()> {
+        let (nest, depth) = (place.nest, <MathOf<T>>::DEPTH);
         let whole = const { bundles_bytes::<T>() } && nest.has_whole_bundles();
         // Each pass writes one weight of every bundle, unless they are copied whole.
-        for part in 0..nest.depth {
+        for part in 0..if whole { 1 } else { nest.depth } {
             let mut copy = place.copying(Side::Filter, origin, panel * depth, Some(part))?;
-            len = copy.len;
-            if part == 0 && (copy.ragged || lanes < panel || depth > 1 && !whole) {
-                dense.get_mut(..len)?.fill(Zeroable::zeroed());
+            if part == 0 && (lanes < panel || depth > 1 && !whole) {
+                dense.get_mut(..copy.len)?.fill(Zeroable::zeroed());
             }
             copy.walk.push(lanes, [nest.lanes.steps.filter, depth])?;
             if const { bundles_bytes::<T>() } && whole {
                 let (from, to): (&[Packs<T>], &mut [Packs<T>]) =
                     (try_cast_slice(self.filter).ok()?, try_cast_slice_mut(dense).ok()?);
                 let at = copy.at.map(|at| at / depth);
-                return copy
-                    .walk
-                    .in_units(depth)
-                    .copy(simd, (from, to.into()), at, identity)
-                    .map(|()| len);
+                copy.walk.in_units(depth).copy(simd, (from, to.into()), at, identity)?;
+            } else {
+                let at = [copy.at[0], copy.at[1] + part];
+                copy.walk.copy(simd, (self.filter, (&mut *dense).into()), at, T::weight)?;
             }
-            let at = [copy.at[0], copy.at[1] + part];
-            copy.walk.copy(simd, (self.filter, (&mut *dense).into()), at, T::weight)?;
         }
-        Some(len)
+        Some(())
     }
 
     /// Writes the bias, multiplier and shift of each lane.

@@ -3,8 +3,8 @@
 use super::nest::{Dim, Nest, Side, Steps};
 use super::pack::panel;
 use super::region::Region;
-use super::segment::{Cursor, Span};
-use crate::arch::{HOSTED, Word};
+use super::segment::{Cursor, Piece, Span};
+use crate::arch::{HOSTED, Math, Word};
 use crate::conv::ConvElement;
 use crate::cpu::scratch::Scratch;
 use crate::cpu::walk::{Loop, Walk};
@@ -114,7 +114,7 @@ impl<'s> Place<'s> {
             *cursor.steps.of(side) = len;
             (origin, len) = (origin.wrapping_sub(span.start.wrapping_mul(len)), len * span.len);
         }
-        (*self.origin.of(side), *self.lens.of(side)) = (origin, len);
+        (*self.origin.of(side), *self.lens.of(side)) = (origin, self.nest.component_step(len, f32::PANEL));
     }
 
     /// The loops that copy the box between the caller's tensor, where it has this `origin`, and a
@@ -130,12 +130,8 @@ impl<'s> Place<'s> {
     ) -> Option<Copying<'_>> {
         let nest = self.nest;
         let (mut len, mut ragged) = (innermost, false);
-        for (index, (cursor, dim)) in self.cursors.iter_mut().zip(&nest.dims).enumerate().rev() {
-            let piece = match (nest.fold_of(index), dim.margin(), side) {
-                (Some(fold), ..) => fold.piece(side, cursor),
-                (_, Some(margin), Side::Input) => margin.piece(cursor.span(side, &dim.axis)),
-                _ => cursor.span(side, &dim.axis).into(),
-            };
+        for (index, cursor) in self.cursors.iter_mut().enumerate().rev() {
+            let piece = nest.piece(index, side, cursor)?;
             (cursor.piece, cursor.dense_step) = (piece, len);
             (len, ragged) = (len * piece.room, ragged || piece.room > piece.span.len);
         }
@@ -168,6 +164,19 @@ impl<'s> Place<'s> {
             walk.push(span.len, [source_step, step])?;
         }
         Some(Copying { walk, at, len, ragged })
+    }
+}
+
+impl Nest {
+    /// What `cursor`'s box has of one of the caller's tensors along dim `index`.
+    #[inline(always)]
+    pub fn piece(&self, index: usize, side: Side, cursor: &Cursor) -> Option<Piece> {
+        let dim = self.dims.get(index)?;
+        Some(match (self.fold_of(index), dim.margin(), side) {
+            (Some(fold), ..) => fold.piece(side, cursor),
+            (_, Some(margin), Side::Input) => margin.piece(cursor.span(side, &dim.axis)),
+            _ => cursor.span(side, &dim.axis).into(),
+        })
     }
 }
 

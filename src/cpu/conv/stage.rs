@@ -1,7 +1,5 @@
 //! The way into the kernel's buffers and out of them, for tensors that it cannot work on in place.
 
-use core::sync::atomic::Ordering;
-
 use bytemuck::Zeroable;
 
 use super::compute::{Acc, Input, Inputs, MathOf};
@@ -9,7 +7,7 @@ use super::driver::Job;
 use super::nest::Side;
 use super::pack::{Block, Panels};
 use super::place::{Copying, Place};
-use super::{pairs, winograd};
+use super::pairs;
 use crate::arch::{Disjoint, HOSTED, Math, Start, Stretch, Sums};
 use crate::conv::ConvElement;
 
@@ -29,20 +27,19 @@ impl<T: ConvElement> Job<'_, T> {
         }
         // The weights that pad the last bundle are 0, so its inputs may be anything.
         place.lay_out_kernel(Side::Input, 1);
-        place.fill::<T, Input<T>>(
+        place.fill::<T, _, Input<T>>(
             simd,
-            Side::Input,
+            (Side::Input, self.input, Some(origin)),
             bytemuck::try_cast_slice_mut(staged).ok()?,
             |place, dense| {
                 let copy = place.copying(Side::Input, origin, nest.depth, None)?;
-                if HOSTED && copy.ragged {
+                if HOSTED && nest.margins && copy.ragged {
                     let zero = T::from_f64(zero_point.into()).input(zero_point);
                     dense.get_mut(..copy.len)?.fill(zero);
                 }
                 copy.walk.copy(simd, (self.input, dense.into()), copy.at, move |x| {
                     x.input(zero_point)
-                })?;
-                Some(copy.len)
+                })
             },
         )
     }
@@ -94,30 +91,15 @@ impl<T: ConvElement> Job<'_, T> {
         block: Block,
         place: &mut Place<'_>,
         panels: &Panels<'_, T>,
-        sums: &mut [Acc<T>],
+        sums: &[Acc<T>],
         output: &mut Disjoint<'_, T>,
     ) -> Option<()> {
-        let (nest, lanes) = (self.nest, self.sum_lanes(block));
-        let (origin, mut sums) =
-            (block.origin(nest).output, sums.get_mut(..place.lens.output * nest.components())?);
-        let spare = core::mem::take(&mut place.spare);
-        if const { winograd::serves::<T>() } && nest.components() > 1 {
-            place.copying(Side::Output, origin, lanes, None)?;
-            let bias = panels.bias.get(..lanes)?;
-            let finite;
-            (sums, finite) = winograd::finish(self.simd, place, sums, spare, bias, self.clamp())?;
-            if !finite {
-                self.spoiled.store(true, Ordering::Relaxed);
-            }
-        }
-
+        let (origin, lanes) = (block.origin(self.nest).output, self.sum_lanes(block));
         let Copying { walk, at: [to, from], .. } =
             place.copying(Side::Output, origin, lanes, None)?;
         let mut walk = walk.reversed();
         let rows = walk.take_long(4);
-        walk.visit([from, to], |at| self.write(sums, at, rows, block, panels, output))?;
-        place.spare = spare;
-        Some(())
+        walk.visit([from, to], |at| self.write(sums, at, rows, block, panels, output))
     }
 
     /// Writes `rows` of `block`'s finished sums to the output. They start `at` a place in each.
@@ -148,7 +130,7 @@ impl<T: ConvElement> Job<'_, T> {
         T::write(self.simd, &mut sums)
     }
 
-    fn clamp(&self) -> [T; 2] {
+    pub fn clamp(&self) -> [T; 2] {
         self.ends.clamp.unwrap_or([T::LOWEST, T::HIGHEST])
     }
 }

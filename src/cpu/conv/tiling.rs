@@ -146,14 +146,14 @@ impl Nest {
             true => 0,
             false => weights_len::<T>(
                 min(self.box_lanes, self.stored_lanes::<T>()),
-                self.room.taps * self.components(),
+                self.component_step(self.room.taps, 1) * self.components(),
             ),
         }
     }
 
     /// The packed weights of one lane.
     pub const fn packed_taps(&self) -> usize {
-        self.room.window.saturating_mul(self.components())
+        self.component_step(self.room.window, 1).saturating_mul(self.components())
     }
 
     /// Sets the boxes of a direct sum. Those of integers, whose order changes no bit, shrink until
@@ -232,8 +232,8 @@ impl Nest {
             runs,
             outputs,
             tasks: self.count_tasks(),
-            input: if in_place.input { 0 } else { components * inputs * staged_lanes },
-            sums: if in_place.output { 0 } else { components * outputs * self.box_lanes },
+            input: if in_place.input { 0 } else { components * self.component_step(inputs * staged_lanes, panel) },
+            sums: if in_place.output { 0 } else { components * self.component_step(outputs * self.box_lanes, panel) },
             ..Room::NONE
         };
         self.count_bytes::<T>();

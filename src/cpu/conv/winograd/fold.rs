@@ -5,7 +5,7 @@
 
 use super::super::nest::Side;
 use super::super::segment::{Cursor, Piece};
-use super::transform::{POINTS, Tiles};
+use crate::arch::winograd::{POINTS, Tiles};
 use crate::window::{Axis, max, nonzero};
 
 /// A dim whose window is folded into components. The nest counts tiles along it.

@@ -6,11 +6,9 @@
 //!
 //! Two folds take an input less its zero point to at most 25,500, which fits 16 bits.
 
-use core::num::Wrapping;
-
-use super::transform::POINTS;
-use crate::arch::{Longs, Shorts, Simd};
-use crate::window::{max, nonzero};
+use super::transform::{Inputs, Outputs, Taps, last};
+use crate::arch::winograd::{IntegerTransform, Integers, POINTS};
+use crate::window::max;
 
 /// The inverse of 15 modulo 2³².
 const FIFTEENTH: i32 = 0xEEEE_EEEF_u32 as i32;
@@ -21,74 +19,69 @@ pub const MOST_GAIN: usize = 255;
 /// The most products in a sum that still fits after the two bits that two folds cost.
 pub const MOST_TERMS: usize = (1 << 29) / (255 * 128);
 
-/// How many times larger than their largest weight [`taps`] makes `count` taps, at most.
+/// How many times larger than their largest weight [`Taps`] makes `count` taps, at most.
 pub const fn gain(count: usize) -> usize {
     max(max(15, 5 * count), (1 << count) - 1)
 }
 
-/// Takes the factor of `folds` folds out of each row of `outputs`, and adds `bias`.
-pub fn settle(simd: Simd, outputs: &mut [i32], bias: &[i32], folds: u32) {
-    let inverse = FIFTEENTH.wrapping_pow(folds);
-    simd.vectorize(
-        #[inline(always)]
-        move || {
-            for row in outputs.chunks_exact_mut(nonzero(bias.len())) {
-                let chunks = row.as_chunks_mut::<16>().0.iter_mut().zip(bias.as_chunks::<16>().0);
-                for (outputs, bias) in chunks {
-                    let mut sums = *outputs;
-                    for (sum, &bias) in sums.iter_mut().zip(bias) {
-                        *sum = sum.wrapping_mul(inverse).wrapping_shr(folds).wrapping_add(bias);
-                    }
-                    *outputs = sums;
-                }
+/// The multiplier and the right shift that take the factor of `folds` folds out of a sum.
+pub const fn inverse(folds: usize) -> (i32, usize) {
+    (FIFTEENTH.wrapping_pow(folds as u32), folds)
+}
+
+type Shorts<const N: usize> = [Integers<i16, N>; POINTS];
+type Longs<const N: usize> = [Integers<i32, N>; POINTS];
+
+impl IntegerTransform<i16> for Inputs {
+    #[inline(always)]
+    fn apply<const N: usize>(_: usize, [d0, d1, d2, d3, d4, d5]: Shorts<N>) -> Shorts<N> {
+        let (odd, even) = (d3 - d1, d4 - d2);
+        [
+            (even + d0 - d2) * 2 + odd * 3,
+            (even + odd) * 2 + (d3 + d2) * 3,
+            (even - odd) * 2 + (d3 - d2) * 3,
+            even * 2 - odd,
+            even + odd * 2,
+            (d5 - d3 - odd) * 2 + even * 3,
+        ]
+    }
+}
+
+impl IntegerTransform<i16> for Taps {
+    #[inline(always)]
+    fn apply<const N: usize>(size: usize, taps: Shorts<N>) -> Shorts<N> {
+        // The taps past `size` are zeros, so only the powers of ½ depend on it.
+        let [a, b, c, d, e, _] = taps;
+        let (even, odd) = (a + c + e, b + d);
+        let minus_two = a + (c + e * 4) * 4 - (b + d * 4) * 2;
+        let half = match size {
+            2 => a * 2 + b,
+            3 => a * 4 + b * 2 + c,
+            4 => a * 8 + b * 4 + c * 2 + d,
+            _ => a * 16 + b * 8 + c * 4 + d * 2 + e,
+        };
+        [a * 15, (even + odd) * 5, (odd - even) * 5, minus_two, half * -1, last(size, &taps) * 15]
+    }
+}
+
+impl IntegerTransform<i32> for Outputs {
+    #[inline(always)]
+    fn apply<const N: usize>(
+        size: usize,
+        [zero, one, minus_one, minus_two, half, infinity]: Longs<N>,
+    ) -> Longs<N> {
+        let (even, odd) = (one + minus_one, one - minus_one);
+        let [a, b, c, d] =
+            [zero + even + minus_two, odd - minus_two * 2, even + minus_two * 4, odd - minus_two * 8];
+        let end = half + infinity;
+        match size {
+            2 => [a + half * 2, b + end, zero, zero, zero, zero],
+            3 => [a + half * 4, b + half * 2, c + end, zero, zero, zero],
+            4 => [a + half * 8, b + half * 4, c + half * 2, d + end, zero, zero],
+            _ => {
+                let e = even + minus_two * 16 + end;
+                [a + half * 16, b + half * 8, c + half * 4, d + half * 2, e, zero]
             }
-        },
-    );
-}
-
-#[inline(always)]
-pub fn inputs([d0, d1, d2, d3, d4, d5]: [Shorts; POINTS]) -> [Shorts; POINTS] {
-    let (odd, even, [two, three]) = (d3 - d1, d4 - d2, [Wrapping(2), Wrapping(3)]);
-    [
-        (even + d0 - d2) * two + odd * three,
-        (even + odd) * two + (d3 + d2) * three,
-        (even - odd) * two + (d3 - d2) * three,
-        even * two - odd,
-        even + odd * two,
-        (d5 - d3 - odd) * two + even * three,
-    ]
-}
-
-#[inline(always)]
-pub fn taps<const N: usize>(taps: [Shorts; N]) -> [Shorts; POINTS] {
-    let [mut one, mut minus_one, mut minus_two, mut half] = [taps[0]; 4];
-    for (power, &tap) in taps.iter().enumerate().skip(1) {
-        one = one + tap;
-        minus_one = minus_one + tap * Wrapping((-1_i16).pow(power as u32));
-        minus_two = minus_two + tap * Wrapping((-2_i16).pow(power as u32));
-        half = half * Wrapping(2) + tap;
+        }
     }
-    [
-        taps[0] * Wrapping(15),
-        one * Wrapping(5),
-        minus_one * Wrapping(-5),
-        minus_two,
-        half * Wrapping(-1),
-        taps[N - 1] * Wrapping(15),
-    ]
-}
-
-#[inline(always)]
-pub fn outputs<const N: usize>(
-    [zero, one, minus_one, minus_two, half, infinity]: [Longs; POINTS],
-) -> [Longs; N] {
-    let (ones, mut outputs) = ([one + minus_one, one - minus_one], [zero; N]);
-    for (power, output) in outputs.iter_mut().enumerate() {
-        let (twos, halves) =
-            (minus_two * Wrapping(1 << power), half * Wrapping(1 << (N - 1 - power)));
-        let sum = ones[power % 2] + halves;
-        *output = if power % 2 == 0 { sum + twos } else { sum - twos };
-    }
-    (outputs[0], outputs[N - 1]) = (outputs[0] + zero, outputs[N - 1] + infinity);
-    outputs
 }

@@ -4,8 +4,8 @@ use super::super::compute::MathOf;
 use super::super::cost::{products, segments};
 use super::super::nest::{Dim, Nest, Side};
 use super::super::tiling::Budget;
-use super::transform::POINTS;
 use super::{Fold, MOST_FOLDS, integers};
+use crate::arch::winograd::POINTS;
 use crate::arch::{Math, WORDS};
 use crate::conv::{Algorithm, ConvElement, ConvGeometry, Layout};
 use crate::window::{Axis, max, min, nonzero};
@@ -55,7 +55,7 @@ pub const fn plan<T: ConvElement, const R: usize>(
         row = row.saturating_mul(folded.dims[R - back + 1].axis.input);
         let dim = &mut folded.dims[R - back];
         let Some(fold) = Fold::new(R - back, &dim.axis, tiles_taps) else { continue };
-        if row.saturating_mul(fold.period(Side::Input)) < WORDS {
+        if row < WORDS {
             continue;
         }
         interleaved = interleaved.saturating_mul(max(fold.period(Side::Input), fold.period(Side::Output)));

@@ -1,104 +1,54 @@
-//! Runs a transform along one dim of a dense buffer.
-//!
-//! Tiles lie in a buffer as `[outer][element][inner]`, and their components as
-//! `[component][outer][tile][inner]`.
+//! Chooses a transform, by the tensor and the kind of number.
 
 use super::super::nest::Side;
-use super::{floats, integers};
-use crate::arch::{Rows, Simd, Stretch, Word};
-use crate::window::nonzero;
+use super::integers;
+use crate::arch::winograd::{Folding, Gathered, POINTS};
+use crate::arch::{Simd, Word};
 
-pub const POINTS: usize = 6;
+pub struct Inputs;
+pub struct Taps;
+pub struct Outputs;
 
-/// `count` tiles of `size` elements, each `advance` after the last, in `period` interleaved sets.
-#[derive(Clone, Copy)]
-pub struct Tiles {
-    pub count: usize,
-    pub size: usize,
-    pub advance: usize,
-    pub period: usize,
-}
-
-impl Tiles {
-    /// The elements that they cover.
-    pub fn len(&self) -> usize {
-        (self.count.saturating_sub(1) * self.advance + self.size) * self.period
-    }
-
-    /// The rows of the elements and of the components, for `outer` turns.
-    fn rows(&self, outer: usize, inner: usize) -> Rows {
-        // Interleaved tiles lie side by side, so they count as part of a row.
-        let len = self.period * inner;
-        Rows {
-            outer: Stretch { count: outer, steps: [self.len() * inner, self.count * len] },
-            sets: Stretch { count: self.count, steps: [self.advance * len, len] },
-            steps: [len, outer * self.count * len],
-            len,
-        }
+/// The last of `size` taps. An index that is not constant would move them all to the stack.
+#[inline(always)]
+pub fn last<V: Copy>(size: usize, taps: &[V; POINTS]) -> V {
+    match size {
+        2 => taps[1],
+        3 => taps[2],
+        4 => taps[3],
+        _ => taps[4],
     }
 }
 
-/// Runs a transform that is sure to be inlined, which a function passed by name is not.
-macro_rules! run {
-    ($rows:ident, $($argument:ident),*: $floats:ident<$in:tt, $out:tt>, $integers:ident) => {
-        if const { FLOAT } {
-            $rows.transform::<floats::$floats, $in, $out>($($argument),*)
-        } else {
-            $rows.combine::<_, _, $in, $out>($($argument,)* #[inline(always)] |values| integers::$integers(values))
-        }
-    };
-}
-
-type Spread = fn(Simd, Side, Tiles, usize, &[Word], &mut [Word]) -> Option<usize>;
-type Gather = fn(Simd, Tiles, usize, &[Word], &mut [Word]) -> Option<usize>;
-
-/// The transforms of one kind of number. They are not generic, so they are compiled with this crate.
-pub struct Transforms {
-    pub spread: Spread,
-    pub gather: Gather,
-}
-
-pub static FLOATS: Transforms = Transforms { spread: spread::<true>, gather: gather::<true> };
-pub static INTEGERS: Transforms = Transforms { spread: spread::<false>, gather: gather::<false> };
-
-/// Transforms the tiles of inputs or taps in `from` into components, and returns their length.
-fn spread<const FLOAT: bool>(
+/// Fills `components` from the inputs or the taps in `tensor`.
+// Neither this nor `gather` is generic, so the transforms are compiled with this crate.
+#[inline(never)]
+pub fn spread(
     simd: Simd,
-    side: Side,
-    tiles: Tiles,
-    inner: usize,
-    from: &[Word],
-    to: &mut [Word],
-) -> Option<usize> {
-    let rows = tiles.rows(from.len() / nonzero(tiles.len() * inner), inner);
-    match (side, tiles.size) {
-        (Side::Input, _) => run!(rows, simd, from, to: Inputs<POINTS, POINTS>, inputs),
-        (_, 2) => run!(rows, simd, from, to: Taps<2, POINTS>, taps),
-        (_, 3) => run!(rows, simd, from, to: Taps<3, POINTS>, taps),
-        (_, 4) => run!(rows, simd, from, to: Taps<4, POINTS>, taps),
-        _ => run!(rows, simd, from, to: Taps<5, POINTS>, taps),
-    }?;
-    Some(POINTS * rows.steps[1])
+    (side, float): (Side, bool),
+    folding: &Folding,
+    tensor: &[Word],
+    components: &mut [Word],
+) -> Option<()> {
+    match (side, float) {
+        (Side::Input, true) => folding.spread_floats::<Inputs>(simd, tensor, components),
+        (Side::Input, false) => folding.spread_integers::<Inputs>(simd, tensor, components),
+        (_, true) => folding.spread_floats::<Taps>(simd, tensor, components),
+        (_, false) => folding.spread_integers::<Taps>(simd, tensor, components),
+    }
 }
 
-/// Transforms the components in `from` into tiles of outputs, and returns their length.
-fn gather<const FLOAT: bool>(
+/// Writes outputs, which are floats if they have a `clamp`. Returns whether all were finite.
+#[inline(never)]
+pub fn gather(
     simd: Simd,
-    tiles: Tiles,
-    inner: usize,
-    from: &[Word],
-    to: &mut [Word],
-) -> Option<usize> {
-    let mut rows =
-        tiles.rows(from.len() / nonzero(POINTS * tiles.count * tiles.period * inner), inner);
-    for steps in [&mut rows.outer.steps, &mut rows.sets.steps, &mut rows.steps] {
-        steps.reverse();
+    folding: &Folding,
+    buffers: Gathered<'_>,
+    clamp: Option<[f32; 2]>,
+) -> Option<bool> {
+    let inverse = integers::inverse(if folding.is_flat() { 1 } else { 2 });
+    match clamp {
+        Some(clamp) => folding.gather_floats::<Outputs>(simd, buffers, clamp),
+        None => folding.gather_integers::<Outputs>(simd, buffers, inverse).map(|()| true),
     }
-    match tiles.size {
-        2 => run!(rows, simd, from, to: Outputs<POINTS, 2>, outputs),
-        3 => run!(rows, simd, from, to: Outputs<POINTS, 3>, outputs),
-        4 => run!(rows, simd, from, to: Outputs<POINTS, 4>, outputs),
-        _ => run!(rows, simd, from, to: Outputs<POINTS, 5>, outputs),
-    }?;
-    Some(rows.outer.count * rows.outer.steps[1])
 }
