@@ -19,10 +19,11 @@ impl Math for Dot {
     type Acc = i32;
     type Portable = Lanes<Self, 4>;
 
-    const DENSE: Multiply<Self> = native::dot;
+    const DENSE: Multiply<Self> = Self::multiply_less;
     /// A depthwise layer has no four features to bundle.
     const DEPTHWISE: Multiply<Self> = |_, _| None;
     const DENSE_ONLY: bool = true;
+    const RESCALES: bool = native::RESCALES;
 
     #[inline]
     fn fit(simd: Simd, _: usize) -> (Simd, usize) {
@@ -43,9 +44,15 @@ impl Math for Dot {
 /// How many lanes get their share at a time. The kernel then finds their weights in the cache.
 const STRIP: usize = 4 * Dot::PANEL;
 
+/// A lone output waits for its weights if its runs have this many taps.
+const LONG_RUN: usize = 32;
+
 impl Dot {
     /// Whether some processor of this target has the instruction.
     pub const EXISTS: bool = native::DOT.is_some();
+
+    /// What a layer costs, as a share of what it costs in [`Pairs`](super::Pairs).
+    pub const SHARE_OF_PAIRS: f32 = 0.45;
 
     #[inline]
     pub fn runs_on(simd: Simd) -> bool {
@@ -58,29 +65,27 @@ impl Dot {
         (i16::from(value) - i16::from(i8::MIN) + i16::from(DotInput::MIN)) as DotInput
     }
 
-    /// Computes `sheet` as if `zero_point` had been taken off each input.
-    pub fn multiply_less(simd: Simd, zero_point: i8, sheet: &mut Sheet<'_, Self>) -> Option<()> {
-        let zero_point = Self::input(zero_point);
+    /// Computes `sheet` as if its zero point had been taken off each input.
+    fn multiply_less(simd: Simd, sheet: &mut Sheet<'_, Self>) -> Option<()> {
+        let zero_point = Self::input(sheet.zero_point);
         if zero_point == 0 || sheet.runs.is_empty() {
-            return Self::DENSE(simd, sheet);
+            return native::dot(simd, sheet);
         }
         for first in (0..sheet.lanes.div_ceil(STRIP)).map(|strip| strip * STRIP) {
             let mut offsets = [0; STRIP];
             let mut strip = Sheet {
                 weights: sheet.weights.get(first / Self::PANEL * sheet.panel_step..)?,
-                output: sheet.output.skip(first)?,
+                output: sheet.output.skip(first, first)?,
                 lanes: STRIP.min(sheet.lanes - first),
                 ..*sheet
             };
-            let lone = strip.rows.count * strip.lines.count == 1
-                && strip.taps.steps[0] == 1
-                && strip.taps.count >= 32;
-            let share = match lone {
-                true => share_less_sums(simd, zero_point, &strip)?,
-                false => share(simd, zero_point, &strip)?,
-            };
-            if lone {
+            let Sheet { rows, lines, taps, .. } = strip;
+            let share;
+            if rows.count * lines.count == 1 && taps.steps[0] == 1 && taps.count >= LONG_RUN {
+                share = share_less_sums(simd, zero_point, &strip)?;
                 strip.runs = &[];
+            } else {
+                share = self::share(simd, zero_point, &strip)?;
             }
             if let Start::Output = strip.start {
                 subtract_from_rows(&mut strip, &share)?;
@@ -91,7 +96,7 @@ impl Dot {
                 subtract(&mut offsets, &share);
                 strip.start = Start::Bias(&offsets);
             }
-            Self::DENSE(simd, &mut strip)?;
+            native::dot(simd, &mut strip)?;
         }
         Some(())
     }
@@ -115,7 +120,7 @@ fn share(simd: Simd, zero_point: DotInput, sheet: &Sheet<'_, Dot>) -> Option<[i3
             lines: Stretch::ONCE,
             ..*sheet
         };
-        Dot::DENSE(simd, &mut row)?;
+        native::dot(simd, &mut row)?;
     }
     Some(share)
 }
@@ -144,7 +149,7 @@ fn share_less_sums(
                 lines: Stretch::ONCE,
                 ..*sheet
             };
-            Dot::DENSE(simd, &mut both)?;
+            native::dot(simd, &mut both)?;
         }
     }
     let [mut share, sums] = sums;
@@ -157,7 +162,7 @@ fn subtract_from_rows(sheet: &mut Sheet<'_, Dot>, share: &[i32]) -> Option<()> {
     for line in 0..lines.count {
         for row in 0..rows.count {
             subtract(
-                sheet.output.slice(line * lines.steps[1] + row * rows.steps[1], lanes)?,
+                sheet.output.sums.slice(line * lines.steps[1] + row * rows.steps[1], lanes)?,
                 share,
             );
         }

@@ -41,6 +41,8 @@ pub trait Math: Sized + 'static {
     const DEPTHWISE: Multiply<Self>;
     /// Whether no depthwise layer is ever given to it.
     const DENSE_ONLY: bool = false;
+    /// Whether its kernel can rescale the sums too. See [`Sink`](super::Sink).
+    const RESCALES: bool = false;
 
     /// See [`fit`](super::fit).
     fn fit(simd: Simd, lanes: usize) -> (Simd, usize);
@@ -185,5 +187,42 @@ impl Math for Pairs {
     #[inline(always)]
     fn multiply([a, b]: [i16; 2], [c, d]: [i16; 2]) -> i32 {
         Self::add(i32::from(a) * i32::from(c), i32::from(b) * i32::from(d))
+    }
+}
+
+/// Products of single bytes, which the kernel widens. So a depthwise `i8` layer is read where it lies.
+pub enum Singles {}
+
+impl Singles {
+    /// Whether the processors that run [`Dot`](super::Dot) run this too.
+    pub const EXISTS: bool = native::RESCALES;
+}
+
+impl Math for Singles {
+    type Input = i8;
+    type Weight = i8;
+    type Inputs = i8;
+    type Weights = i8;
+    type Acc = i32;
+    type Portable = Lanes<Self, 4>;
+
+    /// A dense layer has features to bundle.
+    const DENSE: Multiply<Self> = |_, _| None;
+    const DEPTHWISE: Multiply<Self> = native::singles;
+    const RESCALES: bool = native::RESCALES;
+
+    #[inline]
+    fn fit(simd: Simd, _: usize) -> (Simd, usize) {
+        (simd, Self::PANEL)
+    }
+
+    #[inline(always)]
+    fn add(a: i32, b: i32) -> i32 {
+        a.wrapping_add(b)
+    }
+
+    #[inline(always)]
+    fn multiply(input: i8, weight: i8) -> i32 {
+        i32::from(input) * i32::from(weight)
     }
 }

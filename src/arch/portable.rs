@@ -1,9 +1,10 @@
 //! Targets with no instruction set of their own here.
 
+pub(super) use super::Math as Registers;
 pub use super::generic::interleave;
 use super::generic::{Multiplying, Register, Routine, Sheet};
 pub(super) use super::rescale::plain_i8 as rescale_i8;
-use super::{Dot, HOSTED, Isa, Math, Simd, USUAL, Vectors};
+use super::{Dot, HOSTED, Isa, Math, Simd, Singles, USUAL, Vectors};
 
 pub(super) const ISAS: [Isa; 1] = [core::cfg_select! {
     thumb1 => Isa::Thumb1,
@@ -14,6 +15,7 @@ pub(super) const ISAS: [Isa; 1] = [core::cfg_select! {
 /// Most vector units multiply 16-bit pairs into 32-bit lanes.
 pub(super) const I8_DEPTH: usize = if HOSTED { 2 } else { 1 };
 pub(super) const DOT: Option<Isa> = None;
+pub(super) const RESCALES: bool = false;
 pub(super) type DotInput = i8;
 pub(super) type DotRegister = <Dot as Math>::Portable;
 
@@ -51,6 +53,10 @@ pub(super) fn dispatch<A: Math>(_: Simd, routine: impl Routine<A>) -> Option<()>
 
 pub(super) fn dot(simd: Simd, sheet: &mut Sheet<'_, Dot>) -> Option<()> {
     dispatch(simd, Multiplying::<_, false>(sheet))
+}
+
+pub(super) fn singles(_: Simd, _: &mut Sheet<'_, Singles>) -> Option<()> {
+    None
 }
 
 #[inline(always)]

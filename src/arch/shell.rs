@@ -6,7 +6,7 @@ macro_rules! register {
     (@or_self) => { Self };
     (@or_self $type:ty) => { $type };
     ($math:ident in $register:ident, $enable:ident, $rows:tt $(or $depthwise_rows:tt)? $(, $inputs:ty, $weights:ty)? {
-        $($method:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? = $body:expr;)*
+        $($method:ident $([$($generics:tt)*])? ($($argument:ident: $type:ty),*) $(-> $result:ty)? = $body:expr;)*
     }) => {
         impl Register<$math> for $register {
             type Inputs = register!(@or_self $($inputs)?);
@@ -41,7 +41,7 @@ macro_rules! register {
             }
 
             $(#[inline(always)]
-            unsafe fn $method($($argument: $type),*) -> register!(@or_self $($result)?) {
+            unsafe fn $method $(<$($generics)*>)? ($($argument: $type),*) -> register!(@or_self $($result)?) {
                 // SAFETY: the caller has the instruction set, and `LANES` elements behind a pointer.
                 unsafe { $body }
             })*

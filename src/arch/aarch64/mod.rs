@@ -5,16 +5,17 @@ mod rescale;
 
 use core::arch::aarch64::{int32x4_t, uint32x4_t, vzip1q_u32, vzip2q_u32};
 
-use registers::Registers;
+pub(super) use registers::Registers;
 
 pub use super::generic::interleave;
 use super::generic::{Multiplying, Register, Routine, Sheet};
-use super::{Dot, Isa, Simd, Sums, USUAL, Vectors};
+use super::{Dot, Isa, Simd, Singles, Sums, USUAL, Vectors};
 
 pub(super) const ISAS: [Isa; 3] = [Isa::Portable, Isa::Neon, Isa::NeonDot];
 /// `smlal` adds one product to each lane.
 pub(super) const I8_DEPTH: usize = 1;
 pub(super) const DOT: Option<Isa> = Some(Isa::NeonDot);
+pub(super) const RESCALES: bool = false;
 pub(super) type DotInput = i8;
 pub(super) type DotRegister = int32x4_t;
 
@@ -81,6 +82,10 @@ pub(super) fn dot(simd: Simd, sheet: &mut Sheet<'_, Dot>) -> Option<()> {
             _ => None,
         }
     }
+}
+
+pub(super) fn singles(_: Simd, _: &mut Sheet<'_, Singles>) -> Option<()> {
+    None
 }
 
 #[inline(always)]

@@ -97,7 +97,21 @@ register!(Pairs in int32x4x2_t, with_neon, [6, 6, 2, 2] or [5, 5, 2, 2], Operand
         Each(x) => widening_add(widening_add(sums, x.0, w.0), x.1, w.1),
     };
     add(a: Self, b: Self) = Self(vaddq_s32(a.0, b.0), vaddq_s32(a.1, b.1));
+    add_halves(a: Self, b: Self) = whole(vaddq_s16(halves(a).0, halves(b).0), vaddq_s16(halves(a).1, halves(b).1));
+    halves_times(a: Self, factor: i16) = whole(vmulq_n_s16(halves(a).0, factor), vmulq_n_s16(halves(a).1, factor));
+    times(a: Self, factor: i32) = Self(vmulq_n_s32(a.0, factor), vmulq_n_s32(a.1, factor));
+    shift_right(a: Self, bits: i32) = Self(vshlq_s32(a.0, vdupq_n_s32(-bits)), vshlq_s32(a.1, vdupq_n_s32(-bits)));
 });
+
+#[inline(always)]
+fn halves(lanes: int32x4x2_t) -> int16x8x2_t {
+    bytemuck::must_cast(lanes)
+}
+
+#[inline(always)]
+fn whole(front: int16x8_t, back: int16x8_t) -> int32x4x2_t {
+    bytemuck::must_cast([front, back])
+}
 
 #[inline]
 #[target_feature(enable = "neon")]

@@ -15,10 +15,12 @@
 
 mod lanes;
 mod sheet;
+pub mod sink;
 mod tile;
 
 pub use lanes::Lanes;
 pub use sheet::{Multiplying, Sheet, Start, Stretch};
+pub use sink::{Rescaling, Sink};
 
 use super::Math;
 
@@ -69,11 +71,71 @@ pub trait Register<A: Math>: Copy {
         sums
     }
 
+    /// `inputs` less their zero point, where they are loaded with it.
+    #[inline(always)]
+    unsafe fn centre(inputs: Self::Inputs, _zero_point: i8) -> Self::Inputs {
+        inputs
+    }
+
+    /// Writes up to `lanes` outputs of each register in `column`. They are those of `rescaling`
+    /// from `lane` on, and go to the rows that start at `at` and are `step` apart.
+    #[inline(always)]
+    unsafe fn rescale<const ROWS: usize>(
+        _column: [Self; ROWS],
+        _rescaling: &Rescaling<'_>,
+        [_lane, _lanes]: [usize; 2],
+        [_at, _step]: [usize; 2],
+    ) {
+    }
+
+    /// Adds the 16-bit halves of the lanes. This and the next three wrap, and only registers of
+    /// [`Pairs`](super::Pairs) need them, for Winograd's transforms.
+    #[inline(always)]
+    unsafe fn add_halves(a: Self, b: Self) -> Self {
+        // SAFETY: a register is laid out as its sums are.
+        unsafe { zip(a, b, i16::wrapping_add) }
+    }
+
+    #[inline(always)]
+    unsafe fn halves_times(a: Self, factor: i16) -> Self {
+        // SAFETY: as above.
+        unsafe { zip(a, a, |a: i16, _| a.wrapping_mul(factor)) }
+    }
+
+    #[inline(always)]
+    unsafe fn times(a: Self, factor: i32) -> Self {
+        // SAFETY: as above.
+        unsafe { zip(a, a, |a: i32, _| a.wrapping_mul(factor)) }
+    }
+
+    #[inline(always)]
+    unsafe fn shift_right(a: Self, bits: i32) -> Self {
+        // SAFETY: as above.
+        unsafe { zip(a, a, |a: i32, _| a.wrapping_shr(bits as u32)) }
+    }
+
     /// Clamps floats, and lets NaN through. Integer sums are clamped later, once rescaled.
     #[inline(always)]
     unsafe fn clamp(sums: Self, _low: A::Acc, _high: A::Acc) -> Self {
         sums
     }
+}
+
+/// Combines each `E` of `a` with that of `b`.
+///
+/// # Safety
+///
+/// A `V` is an array of `E`s, and at least as aligned.
+#[inline(always)]
+unsafe fn zip<V, E: Copy>(mut a: V, b: V, combine: impl Fn(E, E) -> E) -> V {
+    for index in 0..size_of::<V>() / size_of::<E>() {
+        // SAFETY: the index is within both.
+        unsafe {
+            let (a, b) = ((&raw mut a).cast::<E>().add(index), (&raw const b).cast::<E>().add(index));
+            *a = combine(*a, *b);
+        }
+    }
+    a
 }
 
 /// The bytes of `first` and `second` in turn.

@@ -3,8 +3,8 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::tile::{self, Reading, Series};
-use super::{Register, Routine};
-use crate::arch::{Disjoint, HOSTED, Math};
+use super::{Register, Routine, Sink};
+use crate::arch::{HOSTED, Math};
 use crate::window::nonzero;
 
 /// `count` evenly spaced places in two buffers at once.
@@ -64,8 +64,7 @@ pub struct Sheet<'a, A: Math> {
     pub input: &'a [A::Inputs],
     /// From the first panel's first tap on.
     pub weights: &'a [A::Weights],
-    /// From the first output on.
-    pub output: Disjoint<'a, A::Acc>,
+    pub output: Sink<'a, A::Acc>,
     pub start: Start<'a, A::Acc>,
     pub clamp: Option<[A::Acc; 2]>,
     /// Where each run of taps starts, in the input and in the weights.
@@ -81,6 +80,8 @@ pub struct Sheet<'a, A: Math> {
     pub panel_step: usize,
     /// Whether the taps may be added in any order. Forward passes have one, so that they agree.
     pub any_order: bool,
+    /// What a kernel that reads raw bytes takes off each.
+    pub zero_point: i8,
 }
 
 impl<A: Math> Sheet<'_, A> {
@@ -97,7 +98,7 @@ impl<A: Math> Sheet<'_, A> {
         let Stretch { count, steps } = self.rows;
         Some(Sheet {
             input: self.input.get(first * steps[0]..).unwrap_or_default(),
-            output: self.output.skip(first * steps[1])?,
+            output: self.output.skip(first * steps[1], 0)?,
             rows: Stretch {
                 count: (count - first).div_ceil(nonzero(phases)),
                 steps: steps.map(|step| step * phases),
@@ -111,8 +112,17 @@ impl<A: Math> Sheet<'_, A> {
     pub(in crate::arch) fn in_bounds(&self, lanes: usize, depthwise: bool) -> Option<bool> {
         let last_lane = lanes.checked_sub(1)?;
         let spread = |side| self.rows.length(side)?.checked_add(self.lines.length(side)?);
-        let ends = spread(1)?.checked_add(last_lane)? < self.output.len()
-            && !matches!(self.start, Start::Bias(bias) if bias.len() <= last_lane);
+        let outputs = match self.output.rescaling() {
+            // Only the real lanes are written, and there are no earlier sums to read.
+            Some(rescaling) => {
+                spread(1)?.checked_add(self.lanes)? <= rescaling.output.len()
+                    && lanes <= rescaling.multipliers.len().min(rescaling.shifts.len())
+                    && A::RESCALES
+                    && !matches!(self.start, Start::Output)
+            }
+            None => spread(1)?.checked_add(last_lane)? < self.output.sums.len(),
+        };
+        let ends = outputs && !matches!(self.start, Start::Bias(bias) if bias.len() <= last_lane);
         if self.runs.is_empty() {
             return Some(ends);
         }
@@ -157,7 +167,6 @@ unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
     }
     let vectors = sheet.lanes.div_ceil(V::LANES);
     sheet.in_bounds(vectors.checked_mul(V::LANES)?, DEPTHWISE)?.then_some(())?;
-    let output = sheet.output.start();
     let sheet = &*sheet;
     let Sheet { rows, lines, taps, .. } = *sheet;
     let reading = Reading::new(DEPTHWISE, rows.steps[0], taps.steps[0]);
@@ -172,7 +181,7 @@ unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
         for lane in (0..vectors).map(|vector| vector * V::LANES) {
             let (input, repeats) = (sheet.input.as_ptr(), [Stretch::ONCE; _]);
             let series =
-                Series { input, output, lane, count: 1, across: false, repeats, run_steps };
+                Series { input, output: 0, lane, count: 1, across: false, repeats, run_steps };
             // SAFETY: the tiles cover the sheet once, and `in_bounds` has passed for it.
             unsafe { tiles(sheet, &series) };
         }
@@ -212,7 +221,7 @@ unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
             line.wrapping_mul(lines.steps[side]).wrapping_add(row.wrapping_mul(rows.steps[side]))
         };
         let (input, output) =
-            (sheet.input.as_ptr().wrapping_add(at(0)), output.wrapping_add(at(1)));
+            (sheet.input.as_ptr().wrapping_add(at(0)), at(1));
         if count > 0 && repeats.count > 0 {
             let series = Series {
                 input,

@@ -10,7 +10,7 @@ use crate::window::min;
 pub struct Series<A: Math> {
     /// At the first tile's first row, and lane 0.
     pub input: *const A::Inputs,
-    pub output: *mut A::Acc,
+    pub output: usize,
     pub lane: usize,
     pub count: usize,
     pub across: bool,
@@ -77,8 +77,8 @@ pub fn stacked<A: Math, V: Register<A>>(reading: Reading) -> Option<Tiles<A>> {
 /// The most rows of a tile with 1, 2, 3 and 4 vectors.
 pub const fn most_rows<A: Math, V: Register<A>>(depthwise: bool) -> [usize; 4] {
     let mut rows = if depthwise { V::DEPTHWISE_ROWS } else { V::ROWS };
-    // Depthwise integers are copied a panel at a time.
-    if depthwise && !A::FLOAT {
+    // Depthwise integers that are copied come a panel at a time.
+    if depthwise && !A::FLOAT && !A::RESCALES {
         const_for!(vectors in A::PANEL / V::LANES..4 => { rows[vectors] = 0 });
     }
     // A sheet gives its last and narrowest tile the height of the others.
@@ -153,13 +153,12 @@ unsafe fn tiles<
         V::enable(
             #[inline(always)]
             move || {
-                let Sheet { start, runs, taps, rows, lines, panel_step, .. } = *sheet;
+                let Sheet { start, runs, taps, rows, .. } = *sheet;
                 let Series { input, output, lane, count, across, repeats, ref run_steps } = *series;
-                let steps =
-                    Steps::new::<A>([rows.steps[0], lines.steps[0]], taps.steps, panel_step);
+                let steps = Steps::new(sheet);
                 let first = input.wrapping_add(if READING == BROADCAST { 0 } else { lane });
                 let weights = sheet.weights.as_ptr().wrapping_add(steps.lane::<A>(lane));
-                let (output, width) = (output.add(lane), VECTORS * V::LANES);
+                let (output, width) = (output + lane, VECTORS * V::LANES);
                 // In the input, the weights, the output and the lanes.
                 let moves = match HOSTED && across {
                     true => [
@@ -199,7 +198,7 @@ unsafe fn tiles<
                                 );
                             }
                         }
-                        tile.finish::<A, READING>(sheet, output);
+                        tile.finish::<A, READING>(sheet, output, lane);
                         (first, weights) =
                             (first.wrapping_add(moves[0]), weights.wrapping_add(moves[1]));
                         (output, lane) = (output.wrapping_add(moves[2]), lane + moves[3]);
@@ -225,14 +224,17 @@ struct Steps {
     panel: usize,
     /// Between taps in the input. An addition that scales its step would take twice as long.
     tap_bytes: usize,
+    zero_point: i8,
 }
 
 impl Steps {
     #[inline(always)]
-    fn new<A: Math>([row, line]: [usize; 2], tap: [usize; 2], panel: usize) -> Self {
+    fn new<A: Math>(sheet: &Sheet<'_, A>) -> Self {
+        let Sheet { rows, lines, taps, panel_step: panel, zero_point, .. } = *sheet;
+        let (row, line, tap) = (rows.steps[0], lines.steps[0], taps.steps);
         let bytes = tap[0].wrapping_mul(size_of::<A::Inputs>());
         let tap_bytes = if HOSTED { hidden(bytes) } else { bytes };
-        Self { row, line, tap, panel, tap_bytes }
+        Self { row, line, tap, panel, tap_bytes, zero_point }
     }
 
     /// Where the weights of `lane` are. A tile is whole panels or lies within one, so this also
@@ -311,7 +313,7 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
                 for vector in 0..VECTORS {
                     let x = match READING {
                         BROADCAST => V::broadcast(input),
-                        _ => V::load_inputs(input.add(vector * V::LANES)),
+                        _ => V::centre(V::load_inputs(input.add(vector * V::LANES)), steps.zero_point),
                     };
                     self.0[row][vector] = V::mul_add(self.0[row][vector], x, w[vector]);
                 }
@@ -349,7 +351,7 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
                 unrolled!(row in 0..ROWS => {
                     for offset in 0..if row + 1 < ROWS { stride } else { TAPS } {
                         if offset < TAPS {
-                            let x = V::load_inputs(next);
+                            let x = V::centre(V::load_inputs(next), steps.zero_point);
                             for back in 0..3 {
                                 if back <= row && offset + back * stride < TAPS {
                                     let sums = &mut self.0[row - back][vector];
@@ -393,7 +395,8 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
     unsafe fn finish<A: Math, const READING: usize>(
         mut self,
         sheet: &Sheet<'_, A>,
-        mut output: *mut A::Acc,
+        at: usize,
+        lane: usize,
     ) where
         V: Register<A>,
     {
@@ -401,6 +404,17 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
         let vector_step = if READING == STACKED { sheet.lines.steps[1] } else { V::LANES };
         // SAFETY: every row and vector of the tile is in the sheet's output.
         unsafe {
+            if const { A::RESCALES }
+                && let Some(rescaling) = sheet.output.rescaling()
+            {
+                return unrolled!(vector in 0..VECTORS => {
+                    let mut column = [V::zero(); ROWS];
+                    unrolled!(row in 0..ROWS => { column[row] = self.0[row][vector] });
+                    let (at, lane) = (at + vector * V::LANES, lane + vector * V::LANES);
+                    V::rescale(column, rescaling, [lane, sheet.lanes - lane], [at, row_step]);
+                });
+            }
+            let mut output = sheet.output.sums.start().add(at);
             if let Start::Output = sheet.start {
                 let mut earlier = output.cast_const();
                 unrolled!(row in 0..ROWS => {

@@ -4,13 +4,13 @@
 use core::marker::PhantomData;
 use core::ops::{Add, Mul, Sub};
 
-use super::{Folding, Gathered, POINTS, Word};
+use super::{Folding, Gathered, Numbers, Transform};
 use crate::arch::generic::{Register, Routine};
-use crate::arch::{Math, Simd, native};
+use crate::arch::{Simd, native};
 
 const MOST_LANES: usize = 16;
 
-/// A register of floats. Only this module makes one, and only once it has the instruction set.
+/// A register of floats.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Floats<V>(V);
@@ -57,27 +57,21 @@ impl<V: Register<f32>> Mul<f32> for Floats<V> {
     }
 }
 
-/// Takes the `size` elements of a tile along one axis to its components, or the other way.
-pub trait FloatTransform {
-    fn apply<V: Register<f32>>(size: usize, values: [Floats<V>; POINTS]) -> [Floats<V>; POINTS];
+impl<V> Numbers<V> for Floats<V> {
+    #[inline(always)]
+    unsafe fn new(register: V) -> Self {
+        Self(register)
+    }
+
+    #[inline(always)]
+    fn register(self) -> V {
+        self.0
+    }
 }
 
 impl Folding {
-    /// Fills `components` from `tensor`, or returns `None` if it reaches outside either.
-    pub fn spread_floats<T: FloatTransform>(
-        &self,
-        simd: Simd,
-        tensor: &[Word],
-        components: &mut [Word],
-    ) -> Option<()> {
-        self.lengthened(tensor, components, &|folding, tensor, components| {
-            let routine = Spreading::<T>(folding, tensor, components, PhantomData);
-            native::dispatch(folding.fit(simd), routine)
-        })
-    }
-
     /// Writes the tensor with its bias, and clamps it. Returns whether every sum was finite.
-    pub fn gather_floats<T: FloatTransform>(
+    pub fn gather_floats<T: Transform<f32>>(
         &self,
         simd: Simd,
         buffers: Gathered<'_>,
@@ -85,60 +79,29 @@ impl Folding {
     ) -> Option<bool> {
         let mut finite = false;
         let routine = Gathering::<T>(self, buffers, clamp, &mut finite, PhantomData);
-        native::dispatch(self.fit(simd), routine).map(|()| finite)
-    }
-
-    /// The instruction set with the widest registers that a row fills.
-    fn fit(&self, simd: Simd) -> Simd {
-        let (wide, lanes) = f32::fit(simd, self.len);
-        if lanes <= self.len { wide } else { f32::fit(simd, 1).0 }
-    }
-}
-
-struct Spreading<'a, T>(&'a Folding, &'a [Word], &'a mut [Word], PhantomData<T>);
-
-impl<T: FloatTransform> Routine<f32> for Spreading<'_, T> {
-    #[inline(always)]
-    unsafe fn run<V: Register<f32>>(self) -> Option<()> {
-        let Self(folding, tensor, components, _) = self;
-        // SAFETY: the caller has the instruction set, and any bytes are floats.
-        unsafe {
-            V::enable(
-                #[inline(always)]
-                move || {
-                    folding.spread(
-                        tensor,
-                        components,
-                        #[inline(always)]
-                        |size, values| T::apply::<V>(size, values),
-                    )
-                },
-            )
-        }
+        native::dispatch(self.fit::<f32>(simd), routine).map(|()| finite)
     }
 }
 
 struct Gathering<'a, 'b, T>(&'a Folding, Gathered<'b>, [f32; 2], &'a mut bool, PhantomData<T>);
 
-impl<T: FloatTransform> Routine<f32> for Gathering<'_, '_, T> {
+impl<T: Transform<f32>> Routine<f32> for Gathering<'_, '_, T> {
     #[inline(always)]
     unsafe fn run<V: Register<f32>>(self) -> Option<()> {
         let Self(folding, buffers, [low, high], finite, _) = self;
-        // SAFETY: the caller has the instruction set, and any bytes are floats.
+        // SAFETY: the caller has the instruction set.
         unsafe {
             V::enable(
                 #[inline(always)]
                 move || {
                     // Zero times a NaN or an infinity is NaN, which then stays in this sum.
                     let mut poison = Floats(V::zero());
-                    folding.gather(
+                    folding.gather::<f32, V, T>(
                         buffers,
                         #[inline(always)]
-                        |size, values| T::apply::<V>(size, values),
-                        #[inline(always)]
                         |sums, bias| {
-                            poison = poison.plus(sums, 0.0);
-                            Floats(V::clamp((sums + bias).0, low, high))
+                            poison = poison.plus(Floats(sums), 0.0);
+                            V::clamp(V::add(sums, bias), low, high)
                         },
                     )?;
                     let mut lanes = [0.0; MOST_LANES];

@@ -1,118 +1,99 @@
-//! Winograd's arithmetic on wrapping integers, in arrays that the compiler keeps in one register.
+//! Winograd's arithmetic on wrapping integers, in the kernels' registers.
 
-use core::num::Wrapping;
+use core::marker::PhantomData;
 use core::ops::{Add, Mul, Sub};
 
-use super::{Folding, Gathered, POINTS, WORDS, Word};
-use crate::arch::{OLDER, Simd, USUAL, WIDER};
+use super::{Folding, Gathered, Numbers, Transform};
+use crate::arch::generic::{Register, Routine};
+use crate::arch::{Pairs, Simd, native};
 
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Integers<E, const N: usize>([Wrapping<E>; N]);
+macro_rules! integers {
+    ($($(#[$doc:meta])* $name:ident of $type:ident: $add:ident, $times:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy)]
+        #[repr(transparent)]
+        pub struct $name<V>(V);
 
-impl<E: Copy, const N: usize> Integers<E, N> {
-    #[inline(always)]
-    fn zip(mut self, other: Self, combine: impl Fn(Wrapping<E>, Wrapping<E>) -> Wrapping<E>) -> Self {
-        for (a, b) in self.0.iter_mut().zip(other.0) {
-            *a = combine(*a, b);
+        impl<V: Register<Pairs>> Add for $name<V> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn add(self, other: Self) -> Self {
+                // SAFETY: `self` shows that the instruction set is there.
+                Self(unsafe { V::$add(self.0, other.0) })
+            }
         }
-        self
-    }
-}
 
-impl<E: Copy, const N: usize> Add for Integers<E, N>
-where
-    Wrapping<E>: Add<Output = Wrapping<E>>,
-{
-    type Output = Self;
+        impl<V: Register<Pairs>> Sub for $name<V> {
+            type Output = Self;
 
-    #[inline(always)]
-    fn add(self, other: Self) -> Self {
-        self.zip(other, |a, b| a + b)
-    }
-}
-
-impl<E: Copy, const N: usize> Sub for Integers<E, N>
-where
-    Wrapping<E>: Sub<Output = Wrapping<E>>,
-{
-    type Output = Self;
-
-    #[inline(always)]
-    fn sub(self, other: Self) -> Self {
-        self.zip(other, |a, b| a - b)
-    }
-}
-
-impl<E: Copy, const N: usize> Mul<E> for Integers<E, N>
-where
-    Wrapping<E>: Mul<Output = Wrapping<E>>,
-{
-    type Output = Self;
-
-    #[inline(always)]
-    fn mul(self, factor: E) -> Self {
-        self.zip(Self([Wrapping(factor); N]), |a, b| a * b)
-    }
-}
-
-/// Takes the `size` elements of a tile along one axis to its components, or the other way.
-pub trait IntegerTransform<E> {
-    fn apply<const N: usize>(
-        size: usize,
-        values: [Integers<E, N>; POINTS],
-    ) -> [Integers<E, N>; POINTS];
-}
-
-/// Runs `$body` with `$lanes` elements of `$type` in the widest registers that `$folding`'s rows fill.
-macro_rules! in_registers {
-    ($folding:ident, $simd:ident, $lanes:ident of $type:ident, $body:expr) => {
-        if $simd.vectors() >= WIDER && $folding.len >= 2 * WORDS {
-            const $lanes: usize = 2 * WORDS * size_of::<Word>() / size_of::<$type>();
-            $simd.vectorize_for::<WIDER, WIDER, _>(
-                #[inline(always)]
-                || $body,
-            )
-        } else {
-            const $lanes: usize = WORDS * size_of::<Word>() / size_of::<$type>();
-            $simd.vectorize_for::<OLDER, USUAL, _>(
-                #[inline(always)]
-                || $body,
-            )
+            #[inline(always)]
+            fn sub(self, other: Self) -> Self {
+                self + other * -1
+            }
         }
-    };
+
+        impl<V: Register<Pairs>> Mul<$type> for $name<V> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn mul(self, factor: $type) -> Self {
+                // SAFETY: as above.
+                Self(unsafe { V::$times(self.0, factor) })
+            }
+        }
+
+        impl<V> Numbers<V> for $name<V> {
+            #[inline(always)]
+            unsafe fn new(register: V) -> Self {
+                Self(register)
+            }
+
+            #[inline(always)]
+            fn register(self) -> V {
+                self.0
+            }
+        }
+    )*};
+}
+
+integers! {
+    /// A register of inputs or weights.
+    Shorts of i16: add_halves, halves_times;
+    /// The same of sums.
+    Longs of i32: add, times;
 }
 
 impl Folding {
-    /// Fills `components` from `tensor`, or returns `None` if it reaches outside either.
-    pub fn spread_integers<T: IntegerTransform<i16>>(
-        &self,
-        simd: Simd,
-        tensor: &[Word],
-        components: &mut [Word],
-    ) -> Option<()> {
-        self.lengthened(tensor, components, &|folding, tensor, components| {
-            // SAFETY: any bytes are integers.
-            in_registers!(folding, simd, LANES of i16, unsafe {
-                folding.spread(tensor, components, #[inline(always)] |size, values| T::apply::<LANES>(size, values))
-            })
-        })
-    }
-
     /// Writes the tensor, with each sum times `factor` and shifted right by `shift`, plus its bias.
-    pub fn gather_integers<T: IntegerTransform<i32>>(
+    pub fn gather_integers<T: Transform<Pairs>>(
         &self,
         simd: Simd,
         buffers: Gathered<'_>,
-        (factor, shift): (i32, usize),
+        [factor, shift]: [i32; 2],
     ) -> Option<()> {
-        // SAFETY: any bytes are integers.
-        in_registers!(self, simd, LANES of i32, unsafe {
-            self.gather(
-                buffers,
-                #[inline(always)] |size, values| T::apply::<LANES>(size, values),
-                #[inline(always)] |sums, bias| (sums * factor).zip(bias, |sum, bias| (sum >> shift) + bias),
+        native::dispatch(self.fit::<Pairs>(simd), Gathering::<T>(self, buffers, [factor, shift], PhantomData))
+    }
+}
+
+struct Gathering<'a, 'b, T>(&'a Folding, Gathered<'b>, [i32; 2], PhantomData<T>);
+
+impl<T: Transform<Pairs>> Routine<Pairs> for Gathering<'_, '_, T> {
+    #[inline(always)]
+    unsafe fn run<V: Register<Pairs>>(self) -> Option<()> {
+        let Self(folding, buffers, [factor, shift], _) = self;
+        // SAFETY: the caller has the instruction set.
+        unsafe {
+            V::enable(
+                #[inline(always)]
+                move || {
+                    folding.gather::<Pairs, V, T>(
+                        buffers,
+                        #[inline(always)]
+                        |sums, bias| V::add(V::shift_right(V::times(sums, factor), shift), bias),
+                    )
+                },
             )
-        })
+        }
     }
 }

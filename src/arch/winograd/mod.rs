@@ -7,12 +7,14 @@ mod floats;
 mod integers;
 mod line;
 
+use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 
-pub use floats::{FloatTransform, Floats};
-pub use integers::{IntegerTransform, Integers};
+pub use floats::Floats;
+pub use integers::{Longs, Shorts};
 
-use super::{Disjoint, Stretch, hidden};
+use super::generic::{Register, Routine};
+use super::{Disjoint, Math, Simd, Stretch, hidden, native};
 use line::{ALL, Line, Present};
 
 /// Four bytes of a row: a float, a sum, or a pair of 16-bit integers.
@@ -23,6 +25,41 @@ pub const WORDS: usize = 8;
 
 /// The components along one axis, and the most elements of a tile.
 pub const POINTS: usize = 6;
+
+/// A register with safe arithmetic.
+pub trait Numbers<V> {
+    /// # Safety
+    ///
+    /// The processor has `V`'s instruction set.
+    unsafe fn new(register: V) -> Self;
+
+    fn register(self) -> V;
+}
+
+/// Takes the `size` elements of a tile along one axis to its components, or the other way.
+pub trait Transform<A: Math> {
+    type Numbers<V: Register<A>>: Numbers<V> + Copy;
+
+    fn apply<V: Register<A>>(size: usize, values: [Self::Numbers<V>; POINTS]) -> [Self::Numbers<V>; POINTS];
+}
+
+/// Runs `T` on the elements of a line.
+///
+/// # Safety
+///
+/// The processor has `V`'s instruction set, and the line can be read.
+#[inline(always)]
+unsafe fn transform<A: Math, V: Register<A>, T: Transform<A>>(size: usize, line: Line) -> [V; POINTS] {
+    // SAFETY: those are the caller's promises.
+    unsafe {
+        let mut registers = line.read::<V>();
+        let mut values = [Numbers::new(registers[0]); POINTS];
+        unrolled!(index in 0..POINTS => { values[index] = Numbers::new(registers[index]) });
+        let values = T::apply::<V>(size, values);
+        unrolled!(index in 0..POINTS => { registers[index] = values[index].register() });
+        registers
+    }
+}
 
 /// `count` tiles of `size` elements, each `advance` after the last, in `period` interleaved sets.
 #[derive(Clone, Copy)]
@@ -168,17 +205,14 @@ impl Folding {
         Some(())
     }
 
-    /// Fills `components` from `tensor`. `transform` takes the size of a tile and its elements.
-    ///
     /// # Safety
     ///
-    /// Any bytes are a `V`.
+    /// The processor has `V`'s instruction set.
     #[inline(always)]
-    unsafe fn spread<V: Copy>(
+    unsafe fn spread_in<A: Math, V: Register<A>, T: Transform<A>>(
         &self,
         tensor: &[Word],
         components: &mut [Word],
-        transform: impl Fn(usize, [V; POINTS]) -> [V; POINTS] + Copy,
     ) -> Option<()> {
         self.check([tensor.len(), components.len()])?;
         let ([outer, inner], step) = (&self.axes, self.component_step * size_of::<Word>());
@@ -193,20 +227,20 @@ impl Folding {
                 // The columns of `halfway` that are read have been written.
                 unsafe {
                     if self.is_flat() {
-                        let values = transform(inner.tiles.size, Line(from, steps[1], across).read());
+                        let values = transform::<A, V, T>(inner.tiles.size, Line(from, steps[1], across));
                         return Line(to, step, ALL).write(values);
                     }
                     let (mut from, mut to) = (Line(from, steps[0], down), Line(to, POINTS * step, ALL));
                     for column in 0..inner.tiles.size {
                         if across >> column & 1 == 1 {
-                            let values = transform(outer.tiles.size, from.read());
+                            let values = transform::<A, V, T>(outer.tiles.size, from);
                             Line::column::<V>(halfway, column).write(values);
                         }
                         from.shift(steps[1]);
                     }
                     for row in 0..POINTS {
                         let from = Line::row::<V>(halfway, row, across);
-                        to.write(transform(inner.tiles.size, from.read()));
+                        to.write(transform::<A, V, T>(inner.tiles.size, from));
                         to.shift(step);
                     }
                 }
@@ -218,12 +252,11 @@ impl Folding {
     ///
     /// # Safety
     ///
-    /// Any bytes are a `V`.
+    /// The processor has `V`'s instruction set.
     #[inline(always)]
-    unsafe fn gather<V: Copy>(
+    unsafe fn gather<A: Math, V: Register<A>, T: Transform<A>>(
         &self,
         Gathered { components, bias, tensor }: Gathered<'_>,
-        transform: impl Fn(usize, [V; POINTS]) -> [V; POINTS] + Copy,
         mut settle: impl FnMut(V, V) -> V,
     ) -> Option<()> {
         self.check([tensor.len(), components.len()]).filter(|()| self.len <= bias.len())?;
@@ -239,25 +272,43 @@ impl Folding {
                 unsafe {
                     let bias = bias.as_ptr().add(word).cast::<V>().read_unaligned();
                     if self.is_flat() {
-                        let values = transform(inner.tiles.size, Line(from, step, ALL).read());
+                        let values = transform::<A, V, T>(inner.tiles.size, Line(from, step, ALL));
                         return Line(to, steps[1], across).write_with(values, #[inline(always)] |sum| settle(sum, bias));
                     }
                     let (mut from, mut to) = (Line(from, POINTS * step, ALL), Line(to, steps[0], down));
                     for row in 0..POINTS {
-                        let values = transform(inner.tiles.size, from.read());
+                        let values = transform::<A, V, T>(inner.tiles.size, from);
                         Line::row::<V>(halfway, row, ALL >> 1).write(values);
                         from.shift(step);
                     }
                     for column in 0..inner.tiles.size.min(POINTS - 1) {
                         if across >> column & 1 == 1 {
                             let from = Line::column::<V>(halfway, column);
-                            to.write_with(transform(outer.tiles.size, from.read()), #[inline(always)] |sum| settle(sum, bias));
+                            to.write_with(transform::<A, V, T>(outer.tiles.size, from), #[inline(always)] |sum| settle(sum, bias));
                         }
                         to.shift(steps[1]);
                     }
                 }
             },
         )
+    }
+
+    /// The instruction set with the widest registers that a row fills.
+    fn fit<A: Math>(&self, simd: Simd) -> Simd {
+        let (wide, lanes) = A::fit(simd, self.len);
+        if lanes <= self.len { wide } else { A::fit(simd, 1).0 }
+    }
+
+    /// Fills `components` from `tensor`, or returns `None` if it reaches outside either.
+    pub fn spread<A: native::Registers, T: Transform<A>>(
+        &self,
+        simd: Simd,
+        tensor: &[Word],
+        components: &mut [Word],
+    ) -> Option<()> {
+        self.lengthened(tensor, components, &|folding, tensor, components| {
+            native::dispatch(folding.fit::<A>(simd), Spreading::<T>(folding, tensor, components, PhantomData))
+        })
     }
 
     /// Calls `spread` on rows of at least [`WORDS`]. Shorter ones are padded, a tile at a time.
@@ -292,6 +343,22 @@ impl Folding {
         let mut done = Some(());
         self.each_row(|at, present| done = done.and_then(|()| spread_tile(at, present)));
         done
+    }
+}
+
+struct Spreading<'a, T>(&'a Folding, &'a [Word], &'a mut [Word], PhantomData<T>);
+
+impl<A: Math, T: Transform<A>> Routine<A> for Spreading<'_, T> {
+    #[inline(always)]
+    unsafe fn run<V: Register<A>>(self) -> Option<()> {
+        let Self(folding, tensor, components, _) = self;
+        // SAFETY: the caller has the instruction set.
+        unsafe {
+            V::enable(
+                #[inline(always)]
+                move || folding.spread_in::<A, V, T>(tensor, components),
+            )
+        }
     }
 }
 

@@ -10,16 +10,18 @@ use core::arch::x86_64::{
 use avx2::with_avx2;
 use avx512::{with_avx512, with_vnni};
 use baseline::with_baseline;
-use registers::Registers;
+pub(super) use registers::Registers;
 pub(super) use rescale::rescale_i8;
 
 use super::generic::{Multiplying, Register, Routine, Sheet};
-use super::{Dot, Isa, OLDER, Simd, USUAL, Vectors, WIDER};
+use super::{Dot, Isa, OLDER, Simd, Singles, USUAL, Vectors, WIDER};
 
 pub(super) const ISAS: [Isa; 4] = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Avx512Vnni];
 /// `vpmaddwd` multiplies 16-bit pairs into 32-bit lanes.
 pub(super) const I8_DEPTH: usize = 2;
 pub(super) const DOT: Option<Isa> = Some(Isa::Avx512Vnni);
+/// Whether the kernels of `DOT` rescale their sums, and include one for depthwise layers.
+pub(super) const RESCALES: bool = true;
 /// `vpdpbusd` multiplies unsigned bytes by signed ones.
 pub(super) type DotInput = u8;
 pub(super) type DotRegister = __m512i;
@@ -107,7 +109,7 @@ mod avx512 {
 pub(super) fn fit<A: Registers>(simd: Simd, lanes: usize) -> (Simd, usize) {
     let half = A::Avx2::LANES;
     match simd.0 {
-        Isa::Avx512 | Isa::Avx512Vnni if lanes > half => (simd, A::Avx512::LANES),
+        Isa::Avx512 | Isa::Avx512Vnni if lanes > half && simd.0 >= A::WIDE => (simd, A::Avx512::LANES),
         // Every processor that passes for AVX-512 has AVX2, and the two round alike.
         Isa::Avx2 | Isa::Avx512 | Isa::Avx512Vnni => (Simd(Isa::Avx2), half),
         _ => (simd, A::Portable::LANES),
@@ -119,8 +121,8 @@ pub(super) fn dispatch<A: Registers>(simd: Simd, routine: impl Routine<A>) -> Op
     // SAFETY: a `Simd` holds only an instruction set that passed `runs`.
     unsafe {
         match simd.0 {
-            Isa::Avx2 => routine.run::<A::Avx2>(),
-            Isa::Avx512 | Isa::Avx512Vnni => routine.run::<A::Avx512>(),
+            Isa::Avx512 | Isa::Avx512Vnni if simd.0 >= A::WIDE => routine.run::<A::Avx512>(),
+            Isa::Avx2 | Isa::Avx512 | Isa::Avx512Vnni => routine.run::<A::Avx2>(),
             _ => routine.run::<A::Portable>(),
         }
     }
@@ -128,13 +130,12 @@ pub(super) fn dispatch<A: Registers>(simd: Simd, routine: impl Routine<A>) -> Op
 
 pub(super) fn dot(simd: Simd, sheet: &mut Sheet<'_, Dot>) -> Option<()> {
     // SAFETY: a `Simd` holds only an instruction set that passed `runs`.
-    unsafe {
-        match simd.0 {
-            Isa::Avx512Vnni => Multiplying::<_, false>(sheet).run::<DotRegister>(),
-            // See `Dot::runs_on`.
-            _ => None,
-        }
-    }
+    Dot::runs_on(simd).then(|| unsafe { Multiplying::<_, false>(sheet).run::<DotRegister>() })?
+}
+
+pub(super) fn singles(simd: Simd, sheet: &mut Sheet<'_, Singles>) -> Option<()> {
+    // SAFETY: as in `dot`.
+    Dot::runs_on(simd).then(|| unsafe { Multiplying::<_, true>(sheet).run::<DotRegister>() })?
 }
 
 #[inline(always)]

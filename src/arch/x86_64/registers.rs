@@ -2,34 +2,37 @@
 
 use core::arch::asm;
 use core::arch::x86_64::*;
-use core::convert::identity;
 
+use super::rescale::write_column;
 use super::{with_avx2, with_avx512, with_vnni};
 use crate::arch::generic::Register;
 use crate::arch::shell::{read, register};
-use crate::arch::{Dot, Math, Pairs};
+use crate::arch::{Dot, Isa, Math, Pairs, Rescaling, Singles};
 
 /// The registers that this target has for a kind of multiply-add.
 pub trait Registers: Math {
     type Avx2: Register<Self>;
     type Avx512: Register<Self>;
+    /// The first instruction set that has `Avx512`.
+    const WIDE: Isa;
 }
 
 macro_rules! registers {
-    ($($math:ident: $avx2:ident $avx512:ident,)*) => {$(
+    ($($math:ident: $avx2:ident $avx512:ident from $wide:ident,)*) => {$(
         impl Registers for $math {
             type Avx2 = $avx2;
             type Avx512 = $avx512;
+            const WIDE: Isa = Isa::$wide;
         }
     )*};
 }
 
 registers! {
-    f32: __m256 __m512,
-    f64: __m256d __m512d,
-    i8: __m256i __m512i,
-    i16: __m256i __m512i,
-    Pairs: __m256i __m512i,
+    f32: __m256 __m512 from Avx512,
+    f64: __m256d __m512d from Avx512,
+    i8: __m256i __m512i from Avx512,
+    i16: __m256i __m512i from Avx512,
+    Pairs: __m256i __m512i from Avx512Vnni,
 }
 
 /// See [`Register::pin`]. The caller has the instruction set of a `V`.
@@ -75,19 +78,14 @@ float!(f64 in __m256d, with_avx2, [6, 6, 2, 2] or [5, 5, 2, 2]: _mm256_set1_pd _
 float!(f32 in __m512, with_avx512, [9, 8, 8, 6] or [8, 8, 2, 2]: _mm512_set1_ps _mm512_fmadd_ps _mm512_add_ps _mm512_min_ps _mm512_max_ps);
 float!(f64 in __m512d, with_avx512, [6; 4] or [5, 5, 2, 2]: _mm512_set1_pd _mm512_fmadd_pd _mm512_add_pd _mm512_min_pd _mm512_max_pd);
 
-// The weights of `i8` are widened as they are loaded, and those of `Pairs` are wide already.
-macro_rules! pairs {
+// The weights of `i8` are widened as they are loaded.
+macro_rules! bytes {
     ($register:ident, $enable:ident, $rows:tt or $depthwise_rows:tt:
         $splat:ident $widen:ident $madd:ident $add:ident) => {
-        pairs!(i8, i8, $widen: $register, $enable, $rows or $depthwise_rows: $splat $madd $add);
-        pairs!(Pairs, i16, identity: $register, $enable, [6, 6, 0, 0] or $depthwise_rows: $splat $madd $add);
-    };
-    ($math:ident, $weight:ident, $widen:ident: $register:ident, $enable:ident,
-        $rows:tt or $depthwise_rows:tt: $splat:ident $madd:ident $add:ident) => {
-        register!($math in $register, $enable, $rows or $depthwise_rows {
+        register!(i8 in $register, $enable, $rows or $depthwise_rows {
             broadcast(from: *const [i16; 2]) = $splat(read(from));
             load_inputs(from: *const [i16; 2]) = read(from);
-            load_weights(from: *const [$weight; 2]) = $widen(read(from));
+            load_weights(from: *const [i8; 2]) = $widen(read(from));
             mul_add(sums: Self, x: Self, w: Self) = $add(sums, $madd(x, w));
             add(a: Self, b: Self) = $add(a, b);
             pin(sums: Self) = pin(sums);
@@ -95,8 +93,50 @@ macro_rules! pairs {
     };
 }
 
-pairs!(__m256i, with_avx2, [6, 6, 2, 2] or [5, 5, 0, 0]: _mm256_set1_epi32 _mm256_cvtepi8_epi16 _mm256_madd_epi16 _mm256_add_epi32);
-pairs!(__m512i, with_avx512, [6, 6, 2, 2] or [8; 4]: _mm512_set1_epi32 _mm512_cvtepi8_epi16 _mm512_madd_epi16 _mm512_add_epi32);
+bytes!(__m256i, with_avx2, [6, 6, 2, 2] or [5, 5, 0, 0]: _mm256_set1_epi32 _mm256_cvtepi8_epi16 _mm256_madd_epi16 _mm256_add_epi32);
+bytes!(__m512i, with_avx512, [6, 6, 2, 2] or [8; 4]: _mm512_set1_epi32 _mm512_cvtepi8_epi16 _mm512_madd_epi16 _mm512_add_epi32);
+
+macro_rules! pairs {
+    ($register:ident, $enable:ident, $rows:tt, $mul_add:expr,
+        $splat:ident $splat_halves:ident $add:ident $add_halves:ident $mul:ident $mul_halves:ident $shift:ident) => {
+        register!(Pairs in $register, $enable, $rows {
+            broadcast(from: *const [i16; 2]) = $splat(read(from));
+            load_inputs(from: *const [i16; 2]) = read(from);
+            load_weights(from: *const [i16; 2]) = read(from);
+            mul_add(sums: Self, x: Self, w: Self) = $mul_add(sums, x, w);
+            add(a: Self, b: Self) = $add(a, b);
+            add_halves(a: Self, b: Self) = $add_halves(a, b);
+            times(a: Self, factor: i32) = $mul(a, $splat(factor));
+            halves_times(a: Self, factor: i16) = $mul_halves(a, $splat_halves(factor));
+            shift_right(a: Self, bits: i32) = $shift(a, $splat(bits));
+        });
+    };
+}
+
+pairs!(__m256i, with_avx2, [6, 6, 0, 0], add_pairs_256,
+    _mm256_set1_epi32 _mm256_set1_epi16 _mm256_add_epi32 _mm256_add_epi16 _mm256_mullo_epi32 _mm256_mullo_epi16 _mm256_srav_epi32);
+pairs!(__m512i, with_vnni, [8, 8, 8, 6], add_pairs_512,
+    _mm512_set1_epi32 _mm512_set1_epi16 _mm512_add_epi32 _mm512_add_epi16 _mm512_mullo_epi32 _mm512_mullo_epi16 _mm512_srav_epi32);
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn add_pairs_256(sums: __m256i, x: __m256i, w: __m256i) -> __m256i {
+    _mm256_add_epi32(sums, _mm256_madd_epi16(x, w))
+}
+
+/// `dpwssd_epi32`, which the compiler splits in two to shorten a chain that is not the limit here.
+#[inline]
+#[target_feature(enable = "avx512vnni")]
+fn add_pairs_512(mut sums: __m512i, x: __m512i, w: __m512i) -> __m512i {
+    // SAFETY: the instruction is this feature's, and touches only its operands.
+    unsafe {
+        asm!(
+            "vpdpwssd {}, {}, {}", inout(zmm_reg) sums, in(zmm_reg) x, in(zmm_reg) w,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    sums
+}
 
 register!(i16 in __m256i, with_avx2, [6, 6, 2, 2] or [5, 5, 2, 2] {
     broadcast(from: *const [i32; 1]) = _mm256_set1_epi32(read(from));
@@ -114,10 +154,31 @@ register!(i16 in __m512i, with_avx512, [6; 4] or [4; 4] {
     add(a: Self, b: Self) = _mm512_add_epi64(a, b);
 });
 
-register!(Dot in __m512i, with_vnni, [8, 8, 8, 6] {
+/// A register of VNNI that rescales its own sums.
+macro_rules! rescaling {
+    ($math:ident, $rows:tt { $($methods:tt)* }) => {
+        register!($math in __m512i, with_vnni, $rows {
+            $($methods)*
+            add(a: Self, b: Self) = _mm512_add_epi32(a, b);
+            rescale[const ROWS: usize](column: [Self; ROWS], rescaling: &Rescaling<'_>, lanes: [usize; 2], rows: [usize; 2]) -> () =
+                write_column(column, rescaling, lanes, rows);
+        });
+    };
+}
+
+rescaling!(Dot, [8, 8, 8, 6] {
     broadcast(from: *const [u8; 4]) = _mm512_set1_epi32(read(from));
     load_inputs(from: *const [u8; 4]) = read(from);
     load_weights(from: *const [i8; 4]) = read(from);
     mul_add(sums: Self, x: Self, w: Self) = _mm512_dpbusd_epi32(sums, x, w);
-    add(a: Self, b: Self) = _mm512_add_epi32(a, b);
+});
+
+// `centre` also clears the upper half of each lane, so that a pair is one product.
+rescaling!(Singles, [8, 8, 0, 0] {
+    broadcast(from: *const i8) = _mm512_set1_epi32((*from).into());
+    load_inputs(from: *const i8) = _mm512_cvtepi8_epi32(read(from));
+    centre(x: Self, zero_point: i8) = _mm512_maskz_sub_epi16(0x5555_5555, x, _mm512_set1_epi16(zero_point.into()));
+    load_weights(from: *const i8) = _mm512_cvtepi8_epi32(read(from));
+    mul_add(sums: Self, x: Self, w: Self) = add_pairs_512(sums, x, w);
+    pin(sums: Self) = pin(sums);
 });

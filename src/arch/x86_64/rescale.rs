@@ -4,8 +4,10 @@ use core::arch::x86_64::*;
 
 use bytemuck::must_cast;
 
+use crate::arch::generic::sink::{TAME_MULTIPLIER, TAME_SHIFTS, TAME_SUM};
 use crate::arch::rescale::plain_i8;
-use crate::arch::{Isa, Simd, Sums};
+use crate::arch::shell::read;
+use crate::arch::{Isa, Rescaling, Simd, Sums, opaque};
 
 pub fn rescale_i8(simd: Simd, sums: &mut Sums<'_, i32, i8>) -> Option<()> {
     // A positive shift means outputs finer than the sums, which trained layers hardly have.
@@ -73,64 +75,105 @@ fn in_avx2(sums: &mut Sums<'_, i32, i8>) -> Option<()> {
     )
 }
 
-/// The same. A right shift with halves away from zero adds half a step, and takes 1 off a negative
-/// number. Where nothing can overflow, that half and the zero point join the first rounding.
+/// The scales of 16 tame lanes.
+///
+/// Both roundings are one shift of the product's bits from the 30th on. The first adds 1 to those.
+/// The second adds half a step, and takes 2 off a negative number. The zero point joins them.
+#[derive(Clone, Copy)]
+struct Tame {
+    multipliers: [__m512i; 2],
+    /// For sums that are not negative, and for those that are.
+    offsets: [__m512i; 2],
+    shift: __m512i,
+}
+
+impl Tame {
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    fn new(multipliers: __m512i, shifts: __m512i, zero_point: i32) -> Self {
+        let (one, right) = (_mm512_set1_epi32(1), _mm512_abs_epi32(shifts));
+        let offset = _mm512_sllv_epi32(_mm512_set1_epi32(2 * zero_point + 1), right);
+        Self {
+            multipliers: [multipliers, _mm512_shuffle_epi32::<0xF5>(multipliers)],
+            offsets: [_mm512_add_epi32(offset, one), _mm512_sub_epi32(offset, one)],
+            shift: _mm512_add_epi32(right, one),
+        }
+    }
+
+    /// The outputs of `sums` that are under `TAME_SUM`, before they are clamped.
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    fn rescale(&self, sums: __m512i) -> __m512i {
+        let sums = _mm512_slli_epi32::<2>(sums);
+        let even = multiply_even_512(sums, self.multipliers[0]);
+        let odd = multiply_even_512(_mm512_shuffle_epi32::<0xF5>(sums), self.multipliers[1]);
+        let top = _mm512_mask_shuffle_epi32::<0xF5>(odd, 0x5555, even);
+        let negative = _mm512_srai_epi32::<31>(sums);
+        let offset = _mm512_ternarylogic_epi32::<0xCA>(negative, self.offsets[1], self.offsets[0]);
+        _mm512_srav_epi32(_mm512_add_epi32(top, offset), self.shift)
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn narrow(outputs: __m512i, [low, high]: [i8; 2]) -> __m128i {
+    _mm_min_epi8(_mm_max_epi8(_mm512_cvtsepi32_epi8(outputs), _mm_set1_epi8(low)), _mm_set1_epi8(high))
+}
+
+/// See [`Register::rescale`](crate::arch::Register::rescale).
+#[inline(always)]
+#[expect(unused_assignments, reason = "the pointer also steps past the last unrolled row")]
+pub unsafe fn write_column<const ROWS: usize>(
+    column: [__m512i; ROWS],
+    &Rescaling { ref output, multipliers, shifts, zero_point, clamp }: &Rescaling<'_>,
+    [lane, lanes]: [usize; 2],
+    [at, step]: [usize; 2],
+) {
+    // SAFETY: the caller has AVX-512, a register of scales at `lane`, and `lanes` outputs in each row.
+    unsafe {
+        let (multipliers, shifts) = (multipliers.as_ptr().add(lane), shifts.as_ptr().add(lane));
+        let scales = Tame::new(read(multipliers), read(shifts), zero_point);
+        let (mut to, mask) = (output.start().add(at), ((1_u32 << lanes.min(16)) - 1) as u16);
+        unrolled!(row in 0..ROWS => {
+            _mm_mask_storeu_epi8(to, mask, narrow(scales.rescale(column[row]), clamp));
+            to = opaque(to.wrapping_add(step)).cast_mut();
+        });
+    }
+}
+
+/// As [`in_avx2`]. Panels that are tame take the short way.
 #[target_feature(enable = "avx512f")]
 fn in_avx512(sums: &mut Sums<'_, i32, i8>) -> Option<()> {
-    let (zero, zero_point) = (_mm512_setzero_si512(), _mm512_set1_epi32(sums.zero_point));
-    let (low, high) = (_mm_set1_epi8(sums.clamp[0]), _mm_set1_epi8(sums.clamp[1]));
-    // What adds the odd lanes of `offsets` to the top of a product, and rounds it.
-    let nudge = |offsets| {
-        let wide = _mm512_srai_epi64::<1>(_mm512_maskz_mov_epi32(0xAAAA, offsets));
-        _mm512_add_epi64(wide, _mm512_set1_epi64(1 << 30))
-    };
+    let Sums { zero_point, clamp, .. } = *sums;
+    let splat = |value| _mm512_set1_epi32(value);
     sums.write::<16, _>(
         |multipliers, shifts| {
-            let (even, shift) = (must_cast(multipliers), _mm512_abs_epi32(must_cast(shifts)));
+            let (multipliers, shifts) = (must_cast(multipliers), must_cast(shifts));
+            let tame = _mm512_cmpge_epi32_mask(multipliers, splat(TAME_MULTIPLIER))
+                & _mm512_cmple_epi32_mask(shifts, splat(-TAME_SHIFTS.start()))
+                & _mm512_cmpge_epi32_mask(shifts, splat(-TAME_SHIFTS.end()));
             // The lanes that pad a panel multiply by 0, so any shift will do.
-            let shift = _mm512_mask_set1_epi32(shift, _mm512_cmpeq_epi32_mask(even, zero), 1);
-            let half = _mm512_srli_epi32::<1>(_mm512_sllv_epi32(_mm512_set1_epi32(1), shift));
-            // An offset is under 512 halves. A lane with no shift has a half of 0, which wraps.
-            let room = _mm512_srli_epi32::<9>(_mm512_sub_epi32(_mm512_set1_epi32(i32::MAX), even));
-            let fits = _mm512_cmplt_epu32_mask(_mm512_sub_epi32(half, _mm512_set1_epi32(1)), room);
-            let tame = fits == u16::MAX;
-            let offsets = if tame {
-                _mm512_add_epi32(_mm512_sllv_epi32(zero_point, shift), half)
-            } else {
-                zero
-            };
-            let nudges = [nudge(_mm512_slli_epi64::<32>(offsets)), nudge(offsets)];
-            (Scales { even, odd: _mm512_srli_epi64::<32>(even), shift, half }, nudges, tame)
+            let idle = _mm512_cmpeq_epi32_mask(multipliers, splat(0));
+            let shifts = _mm512_mask_set1_epi32(shifts, idle, -1);
+            (Tame::new(multipliers, shifts, zero_point), _mm512_abs_epi32(shifts), tame | idle == u16::MAX)
         },
-        |(scales, nudges, tame), sums| {
+        |(scales, shift, tame), sums| {
             let sums = must_cast(*sums);
-            let odd = _mm512_shuffle_epi32::<0xF5>(sums);
-            let even = _mm512_add_epi64(multiply_even_512(sums, scales.even), nudges[0]);
-            let odd = _mm512_add_epi64(multiply_even_512(odd, scales.odd), nudges[1]);
-            let top = _mm512_mask_blend_epi32(
-                0xAAAA,
-                _mm512_srli_epi64::<31>(even),
-                _mm512_add_epi64(odd, odd),
-            );
-            let scaled = if *tame {
-                _mm512_srav_epi32(
-                    _mm512_add_epi32(top, _mm512_srai_epi32::<31>(sums)),
-                    scales.shift,
-                )
-            } else {
-                let size = _mm512_srlv_epi32(
-                    _mm512_add_epi32(_mm512_abs_epi32(top), scales.half),
-                    scales.shift,
-                );
-                let size = _mm512_min_epu32(size, _mm512_set1_epi32(256));
-                _mm512_mask_sub_epi32(
-                    _mm512_add_epi32(zero_point, size),
-                    _mm512_cmplt_epi32_mask(top, zero),
-                    zero_point,
-                    size,
-                )
+            if *tame {
+                let sums = _mm512_min_epi32(_mm512_max_epi32(sums, splat(-TAME_SUM)), splat(TAME_SUM - 1));
+                return must_cast(narrow(scales.rescale(sums), clamp));
+            }
+            let product = |sums, multipliers| {
+                _mm512_add_epi64(multiply_even_512(sums, multipliers), _mm512_set1_epi64(1 << 30))
             };
-            must_cast(_mm_min_epi8(_mm_max_epi8(_mm512_cvtsepi32_epi8(scaled), low), high))
+            let even = product(sums, scales.multipliers[0]);
+            let odd = product(_mm512_shuffle_epi32::<0xF5>(sums), scales.multipliers[1]);
+            let top = _mm512_mask_blend_epi32(0xAAAA, _mm512_srli_epi64::<31>(even), _mm512_add_epi64(odd, odd));
+            let half = _mm512_srli_epi32::<1>(_mm512_sllv_epi32(splat(1), *shift));
+            let size = _mm512_srlv_epi32(_mm512_add_epi32(_mm512_abs_epi32(top), half), *shift);
+            let (size, negative) = (_mm512_min_epu32(size, splat(256)), _mm512_cmplt_epi32_mask(top, splat(0)));
+            let above = _mm512_add_epi32(splat(zero_point), size);
+            must_cast(narrow(_mm512_mask_sub_epi32(above, negative, splat(zero_point), size), clamp))
         },
     )
 }

@@ -8,10 +8,10 @@ use super::compute::MathOf;
 use super::driver::{Driver, Job, Source};
 use super::nest::{Dim, Nest};
 use super::pack::{Panels, Plain};
-use super::recast::{self, Byte, Wide};
+use super::recast::{self, Byte, Raw, Wide};
 use super::schedule::{Route, Schedule};
 use super::{integer, pointwise, split};
-use crate::arch::{self, Dot, Math, Multiply};
+use crate::arch::{self, Dot, Math, Multiply, Pairs, Singles};
 use crate::conv::{ConvElement, Ends, Packed, Storage};
 use crate::cpu::workers::Workers;
 use crate::error::Error;
@@ -105,17 +105,27 @@ impl<'a, T: ConvElement> Call<'a, T> {
     ) -> Result<(), Error> {
         let direct = weights.next(&schedule.nest)?;
         if const { recast::serves::<T>() } {
-            if let Some(nest) = schedule.dot() {
-                let (source, mut call) = (weights.next(nest)?, self.recast::<Byte>());
-                if const { S::PACKED } && pointwise::suits(nest) {
-                    call.driver = pointwise::run;
+            let (winograd, has_dot) = (schedule.winograd(), Dot::runs_on(workers.simd()));
+            match schedule.dot() {
+                Some(nest) if const { Singles::EXISTS } && nest.depthwise => {
+                    if has_dot {
+                        let call = self.recast::<Raw>(Singles::DEPTHWISE);
+                        return call.run(workers, nest, weights.next(nest)?, cast_slice_mut(output)).map(drop);
+                    }
                 }
-                if Dot::runs_on(workers.simd()) {
-                    return call.run(workers, nest, source, cast_slice_mut(output)).map(drop);
+                Some(nest) => {
+                    let (source, mut call) = (weights.next(nest)?, self.recast::<Byte>(Dot::DENSE));
+                    if const { S::PACKED } && pointwise::suits(nest) {
+                        call.driver = pointwise::run;
+                    }
+                    if has_dot && !winograd.is_some_and(|nest| nest.beats_dot) {
+                        return call.run(workers, nest, source, cast_slice_mut(output)).map(drop);
+                    }
                 }
+                None => {}
             }
-            if let Some(nest) = schedule.winograd() {
-                let (source, call) = (weights.next(nest)?, self.recast::<Wide>());
+            if let Some(nest) = winograd {
+                let (source, call) = (weights.next(nest)?, self.recast::<Wide>(Pairs::DENSE));
                 return call.run(workers, nest, source, cast_slice_mut(output)).map(drop);
             }
         } else if let Some(nest) = schedule.winograd()
@@ -131,11 +141,11 @@ impl<'a, T: ConvElement> Call<'a, T> {
         self.run(workers, &schedule.nest, direct, output).map(drop)
     }
 
-    /// The same dense call in other arithmetic. See [`recast`].
-    fn recast<U: ConvElement>(self) -> Call<'a, U> {
+    /// The same call in other arithmetic. See [`recast`].
+    fn recast<U: ConvElement>(self, kernel: Multiply<MathOf<U>>) -> Call<'a, U> {
         let Ends { input_zero_point, output_zero_point, clamp } = self.ends;
         Call {
-            kernel: <MathOf<U>>::DENSE,
+            kernel,
             driver: Job::general,
             input: cast_slice(self.input),
             ends: Ends { input_zero_point, output_zero_point, clamp: clamp.map(cast) },

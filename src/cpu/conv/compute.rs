@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 
 use super::integer;
-use crate::arch::{self, Math, Multiply, Sheet, Simd, Sums};
+use crate::arch::{self, Math, Simd, Sums};
 use crate::cpu::walk::{Loop, Walk};
 use crate::element::Float;
 
@@ -22,6 +22,9 @@ pub trait Compute<Filter, Bias>: Sized {
     /// Whether the kernel reads and writes this very type.
     const NATIVE: bool = size_of::<Self>() == size_of::<<Self::Math as Math>::Acc>();
 
+    /// Whether the kernel reads it as it is, whatever it writes.
+    const NATIVE_INPUT: bool = Self::NATIVE;
+
     /// The drivers that take the place of the general one, for integers on a microcontroller.
     const INTEGER: Option<integer::Drivers<Self>> = None;
 
@@ -33,17 +36,6 @@ pub trait Compute<Filter, Bias>: Sized {
 
     /// The clamp for the kernel to apply. Integers are clamped later, once they are rescaled.
     fn kernel_clamp(clamp: [Self; 2]) -> Option<[<Self::Math as Math>::Acc; 2]>;
-
-    /// Runs `kernel`. An element whose `input` keeps the zero point takes it off here.
-    #[inline(always)]
-    fn multiply(
-        kernel: Multiply<Self::Math>,
-        simd: Simd,
-        _zero_point: i32,
-        sheet: &mut Sheet<'_, Self::Math>,
-    ) -> Option<()> {
-        kernel(simd, sheet)
-    }
 
     /// Writes finished sums to the output, or returns `None` if they reach outside a buffer.
     fn write(simd: Simd, sums: &mut Sums<'_, <Self::Math as Math>::Acc, Self>) -> Option<()>;

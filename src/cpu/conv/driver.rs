@@ -22,7 +22,7 @@ use super::{pixels, winograd};
 use super::place::Place;
 use super::region::Region;
 use super::segment::Span;
-use crate::arch::{Disjoint, HOSTED, Lodger, Multiply, Sheet, Simd, WORDS};
+use crate::arch::{Disjoint, HOSTED, Lodger, Math, Multiply, Sheet, Simd, WORDS};
 use crate::conv::{ConvElement, Ends};
 use crate::cpu::scratch::Scratch;
 use crate::window::nonzero;
@@ -156,7 +156,12 @@ impl<T: ConvElement> Job<'_, T> {
         if !work.in_place.input && !work.same_inputs {
             self.stage(block, place, work.staged)?;
         }
-        self.load_weights(work)
+        self.load_weights(work)?;
+        if const { <MathOf<T>>::RESCALES } && self.rescales(block, &self.panels(block, &work.panels)?) {
+            work.in_place.output = true;
+            work.place.use_tensor(Side::Output, block.origin(self.nest));
+        }
+        Some(())
     }
 
     #[inline(always)]
@@ -204,13 +209,7 @@ impl<T: ConvElement> Job<'_, T> {
                 || work.last_taps && self.ends.clamp.is_some()
             {
                 for component in 0..self.nest.components() {
-                    let mut sheet = self.sheet(work, output, component);
-                    T::multiply(
-                        self.kernel,
-                        self.simd,
-                        self.ends.input_zero_point,
-                        sheet.as_mut()?,
-                    )?;
+                    (self.kernel)(self.simd, self.sheet(work, output, component).as_mut()?)?;
                 }
             }
             if !work.place.next_sheet()? {
@@ -235,12 +234,15 @@ impl<T: ConvElement> Job<'_, T> {
         let (start, clamp) = self.kernel_ends(&panels, work.first_taps, work.last_taps);
         let input =
             if in_place.input { bytemuck::try_cast_slice(self.input).ok()? } else { &*work.staged };
-        let sums = if in_place.output { output.cast()? } else { Disjoint::from(&mut *work.sums) };
+        let output = match in_place.output {
+            true => self.sink(&panels, output, at.output)?,
+            false => work.sums.get_mut(at.output..)?.into(),
+        };
         Some(Sheet {
             // A region without taps has no place in the input or the weights.
             input: input.get(at.input..).unwrap_or_default(),
             weights: panels.weights.get(at.filter..).unwrap_or_default(),
-            output: sums.after(at.output)?,
+            output,
             start,
             clamp,
             runs: work.place.runs.get(..runs)?,
@@ -250,6 +252,7 @@ impl<T: ConvElement> Job<'_, T> {
             lanes: if components > 1 { self.sum_lanes(block) } else { block.lanes.len },
             panel_step: work.place.lens.filter * components,
             any_order: self.nest.gradient.is_some() && self.nest.lanes.count == 1,
+            zero_point: self.ends.input_zero_point as i8,
         })
     }
 

@@ -36,7 +36,7 @@ pub(crate) use schedule::Schedule;
 
 use super::scratch::{ALIGN, Scratch};
 use super::workers::Workers;
-use crate::arch::{HOSTED, Lodger};
+use crate::arch::{HOSTED, Lodger, Singles};
 use crate::backend::Host;
 use crate::conv::{ConvElement, ConvPlan, Ends, Kernels, Packed, Storage, Weights};
 use crate::element::Float;
@@ -44,7 +44,7 @@ use crate::error::Error;
 use crate::window::Axis;
 use call::{convolve_packed, convolve_plain};
 use pack::Plain;
-use recast::{Byte, Wide};
+use recast::{Byte, Raw, Wide};
 
 /// Runs the body on a copy of a schedule. A microcontroller keeps the copy in scratch, unless that is
 /// so short that the call will be refused. It is a macro as the two ways have different workers.
@@ -104,6 +104,9 @@ impl<T, W: Workers> Kernels<T, Host> for W {
         let mut pack = || {
             plain.pack_whole(Some(&schedule.nest), simd, &mut buffer)?;
             if const { recast::serves::<T>() } {
+                if const { Singles::EXISTS } && schedule.nest.depthwise {
+                    return plain.recast::<Raw>()?.pack_whole(schedule.dot(), simd, &mut buffer);
+                }
                 plain.recast::<Byte>()?.pack_whole(schedule.dot(), simd, &mut buffer)?;
                 plain.recast::<Wide>()?.pack_whole(schedule.winograd(), simd, &mut buffer)
             } else {

@@ -124,6 +124,8 @@ pub struct Nest<Dims: ?Sized = [Dim]> {
     pub rows: usize,
     /// Whether some dim has a margin.
     pub margins: bool,
+    /// Whether its folds make it quicker than the dot products of bytes.
+    pub beats_dot: bool,
     /// The dims that Winograd's algorithm folds, the outermost first.
     pub folds: [Option<Fold>; MOST_FOLDS],
     /// In the order of the sum and of packed weights.
@@ -182,12 +184,16 @@ impl Nest {
 
     /// What needs no copy, given whether the lanes fill `whole` registers.
     pub const fn in_place<T: ConvElement>(&self, whole: bool) -> InPlace {
-        let native = T::NATIVE && self.components() == 1 && self.pixel_dim().is_none();
-        let whole = native && whole;
-        let input = if self.depthwise { whole && self.lanes.steps.input == 1 } else { native };
-        let input = input && !(HOSTED && self.margins);
+        let direct = self.components() == 1 && self.pixel_dim().is_none();
+        let lanes = !self.depthwise || whole && self.lanes.steps.input == 1;
+        let input = T::NATIVE_INPUT && direct && lanes && !(HOSTED && self.margins);
+        InPlace { input, output: T::NATIVE && direct && whole && self.writes_lanes() }
+    }
+
+    /// Whether a register of lanes can be stored to the output.
+    pub const fn writes_lanes(&self) -> bool {
         // Only a mirrored output starts past 0, and kernels do not write backwards.
-        InPlace { input, output: whole && self.lanes.steps.output == 1 && self.origin.output == 0 }
+        self.lanes.steps.output == 1 && self.origin.output == 0
     }
 }
 
@@ -207,6 +213,7 @@ impl<const R: usize> Nest<[Dim; R]> {
             room: Room::NONE,
             rows: 0,
             margins: false,
+            beats_dot: false,
             folds: [None; MOST_FOLDS],
             dims: [Dim::new(Axis::identity(0), Steps::ZERO); R],
         }

@@ -4,7 +4,7 @@ use super::compute::{Acc, MathOf};
 use super::integer::{Biases, Unpacked};
 use super::nest::Nest;
 use super::pack::panel;
-use super::recast::Byte;
+use super::recast::{Byte, Raw};
 use super::schedule::{Route, Schedule};
 use super::tiling::panel_regions;
 use crate::arch::Math;
@@ -56,7 +56,7 @@ macro_rules! pack_nest {
 }
 
 macro_rules! pack_const {
-    ($($type:ty $(, $widen:ident)? $(=> $bias:ident)? $(: $dot:ty)?;)*) => {$(
+    ($($type:ty $(, $widen:ident)? $(=> $bias:ident)? $(: $dense:ty | $depthwise:ty)?;)*) => {$(
         impl<const R: usize> Schedule<$type, R> {
             /// Packs checked `weights` into an aligned `buffer` of zeros.
             pub const fn pack_const(&self, weights: &Weights<'_, $type, R>, buffer: &mut [u8]) {
@@ -72,13 +72,16 @@ macro_rules! pack_const {
                 // Not `self.dot()`: where that is always `None`, optimising this crashes rustc 1.95.
                 $(if let [Some(nest), ..] = self.others.as_slice() {
                     let (_, rest) = buffer.split_at_mut(self.nest.room.packed - (ALIGN - 1));
-                    pack_nest!($dot: nest, weights, rest);
+                    match nest.depthwise {
+                        true => pack_nest!($depthwise: nest, weights, rest),
+                        false => pack_nest!($dense: nest, weights, rest),
+                    }
                 })?
             }
         }
     )*};
 }
 
-pack_const!(i8 => Narrow: Byte; i16 => Wide; f32; f64;);
+pack_const!(i8 => Narrow: Byte | Raw; i16 => Wide; f32; f64;);
 #[cfg(feature = "half")]
 pack_const!(half::f16, to_f32_const; half::bf16, to_f32_const;);

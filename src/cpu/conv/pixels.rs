@@ -179,6 +179,7 @@ impl<T: ConvElement> Job<'_, T> {
                 lanes,
                 panel_step: 0,
                 any_order: false,
+                zero_point: 0,
             };
             (self.kernel)(self.simd, &mut sheet)
         })?;

@@ -81,16 +81,16 @@ pub fn run<T: ConvElement>(
             let block = Block { outer: 0, lanes: Span::piece(start, nest.box_lanes, features) };
             let (panels, lanes, at) =
                 (all.skip(nest, block)?, block.lanes.len, first * features + start);
-            let output_in_place = job.in_place(block).output;
-            let (mut to, step) = match output_in_place {
-                true => (output.cast()?, features),
-                false => (Disjoint::from(&mut *sums), block.padded::<T>()),
+            let output_in_place = job.in_place(block).output || job.rescales(block, &panels);
+            let (to, step) = match output_in_place {
+                true => (job.sink(&panels, &mut output, at)?, features),
+                false => ((&mut *sums).into(), block.padded::<T>()),
             };
             let (start, clamp) = job.kernel_ends(&panels, true, true);
             let mut sheet = Sheet {
                 input,
                 weights: panels.weights,
-                output: to.skip(if output_in_place { at } else { 0 })?,
+                output: to,
                 start,
                 clamp,
                 runs: &[[0, 0]],
@@ -100,8 +100,9 @@ pub fn run<T: ConvElement>(
                 lanes,
                 panel_step: taps * <MathOf<T>>::PANEL,
                 any_order: false,
+                zero_point: ends.input_zero_point as i8,
             };
-            T::multiply(job.kernel, job.simd, ends.input_zero_point, &mut sheet)?;
+            (job.kernel)(job.simd, &mut sheet)?;
             if !output_in_place {
                 let rows = Stretch { count: rows, steps: [step, features] };
                 job.write(sums, [0, at], rows, block, &panels, &mut output)?;

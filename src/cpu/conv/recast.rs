@@ -1,15 +1,15 @@
-//! Dense `i8` layers in other arithmetic: dot products of bytes, where the processor has them, and
+//! `i8` layers in other arithmetic: products of raw bytes, where the processor has dot products, and
 //! Winograd's algorithm on pairs of 16-bit integers.
 //!
 //! Each bundles the input features in its own way, so it has its own nest and its own packed weights.
-//! The same drivers run them, on tensors that are cast to [`Byte`] or to [`Wide`].
+//! The same drivers run them, on tensors that are cast to [`Byte`], [`Raw`] or [`Wide`].
 
 use bytemuck::{Pod, Zeroable, try_cast_slice};
 
 use super::compute::{Compute, MathOf};
 use super::nest::{Dim, Nest};
 use super::pack::Plain;
-use crate::arch::{self, Dot, HOSTED, Math, Multiply, Pairs, Sheet, Simd, Sums};
+use crate::arch::{self, Dot, HOSTED, Math, Pairs, Simd, Singles, Sums};
 use crate::backend::Sealed;
 use crate::conv::{ConvElement, ConvGeometry};
 use crate::element::Element;
@@ -19,20 +19,27 @@ pub const fn serves<T: ConvElement>() -> bool {
     HOSTED && matches!(T::QUANTIZED_BITS, Some(8))
 }
 
-/// The loops of the dense `conv` on [`Byte`], if bundles of four take fewer steps.
+/// The loops of `conv` for a processor with dot products, if they beat its `direct` ones. A dense
+/// layer runs on [`Byte`] and a depthwise one on [`Raw`].
 pub const fn plan_dot<const R: usize>(
     conv: &ConvGeometry<R>,
+    direct: &Nest,
     scratch_goal: usize,
 ) -> Option<Nest<[Dim; R]>> {
-    if !Dot::EXISTS || conv.axes[R - 1].window <= <MathOf<i8>>::DEPTH {
-        return None;
+    match direct.depthwise {
+        true if Singles::EXISTS && direct.lanes.steps.input == 1 => Some(plan::<Raw, R>(conv, scratch_goal)),
+        false if Dot::EXISTS && conv.axes[R - 1].window > <MathOf<i8>>::DEPTH => Some(plan::<Byte, R>(conv, scratch_goal)),
+        _ => None,
     }
+}
+
+const fn plan<T: ConvElement, const R: usize>(conv: &ConvGeometry<R>, scratch_goal: usize) -> Nest<[Dim; R]> {
     let mut planned = Nest::EMPTY;
-    planned.lower::<Byte>(conv, None);
+    planned.lower::<T>(conv, None);
     let nest: &mut Nest = &mut planned;
-    nest.add_margins::<Byte>();
-    nest.tile_direct::<Byte>(scratch_goal);
-    Some(planned)
+    nest.add_margins::<T>();
+    nest.tile_direct::<T>(scratch_goal);
+    planned
 }
 
 impl<'a, T: ConvElement> Plain<'a, T> {
@@ -106,11 +113,6 @@ recast! {
         fn input(self, _: i32) -> <Dot as Math>::Input {
             Dot::input(self.0)
         }
-
-        #[inline(always)]
-        fn multiply(_: Multiply<Dot>, simd: Simd, zero_point: i32, sheet: &mut Sheet<'_, Dot>) -> Option<()> {
-            Dot::multiply_less(simd, zero_point as i8, sheet)
-        }
     }
 }
 
@@ -120,6 +122,18 @@ recast! {
         #[inline(always)]
         fn input(self, zero_point: i32) -> i16 {
             self.0.input(zero_point)
+        }
+    }
+}
+
+recast! {
+    /// An `i8` of a depthwise layer that the kernel reads where it lies.
+    Raw in Singles {
+        const NATIVE_INPUT: bool = true;
+
+        #[inline(always)]
+        fn input(self, _: i32) -> i8 {
+            self.0
         }
     }
 }

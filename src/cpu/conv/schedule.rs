@@ -71,19 +71,20 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
             nest.add_margins::<T>();
         }
         nest.tile_direct::<T>(scratch_goal);
-        if nest.depthwise || nest.pixel_dim().is_some() {
+        let dense = !nest.depthwise && nest.pixel_dim().is_none();
+        let pointwise = dense && pointwise::suits(nest);
+        if !dense {
             *kernel = <MathOf<T>>::DEPTHWISE;
-            return;
-        }
-        let pointwise = pointwise::suits(nest);
-        if pointwise {
+        } else if pointwise {
             *packed_driver = pointwise::run;
         }
         let [dot, folded] = self.others.as_mut_slice() else { return };
         if const { recast::serves::<T>() } {
-            *dot = recast::plan_dot(conv, scratch_goal);
-            *folded = winograd::plan::<Wide, R>(conv, algorithm);
-        } else if const { winograd::serves::<T>() } && !pointwise {
+            *dot = recast::plan_dot(conv, nest, scratch_goal);
+            if dense {
+                *folded = winograd::plan::<Wide, R>(conv, algorithm);
+            }
+        } else if const { winograd::serves::<T>() } && dense && !pointwise {
             *folded = winograd::plan::<T, R>(conv, algorithm);
         }
     }

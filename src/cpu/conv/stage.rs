@@ -1,14 +1,13 @@
 //! The way into the kernel's buffers and out of them, for tensors that it cannot work on in place.
 
-use bytemuck::Zeroable;
-
 use super::compute::{Acc, Input, Inputs, MathOf};
 use super::driver::Job;
 use super::nest::Side;
 use super::pack::{Block, Panels};
 use super::place::{Copying, Place};
 use super::pairs;
-use crate::arch::{Disjoint, HOSTED, Math, Start, Stretch, Sums};
+use super::tiling::Room;
+use crate::arch::{Disjoint, HOSTED, Math, Rescaling, Sink, Start, Stretch, Sums};
 use crate::conv::ConvElement;
 
 impl<T: ConvElement> Job<'_, T> {
@@ -34,8 +33,7 @@ impl<T: ConvElement> Job<'_, T> {
             |place, dense| {
                 let copy = place.copying(Side::Input, origin, nest.depth, None)?;
                 if HOSTED && nest.margins && copy.ragged {
-                    let zero = T::from_f64(zero_point.into()).input(zero_point);
-                    dense.get_mut(..copy.len)?.fill(zero);
+                    dense.get_mut(..copy.len)?.fill(self.padding());
                 }
                 copy.walk.copy(simd, (self.input, dense.into()), copy.at, move |x| {
                     x.input(zero_point)
@@ -62,11 +60,18 @@ impl<T: ConvElement> Job<'_, T> {
         walk.push(block.lanes.len, [nest.lanes.steps.input, 1])?;
         // Idle lanes are still multiplied, and stale bytes may be slow subnormal floats.
         if ragged || block.lanes.len < panel {
-            staged.get_mut(..len)?.fill(Zeroable::zeroed());
+            staged.get_mut(..len)?.fill(<MathOf<T>>::alone(self.padding()));
         }
         walk.copy(simd, (self.input, staged.into()), at, move |x| {
             <MathOf<T>>::alone(x.input(zero_point))
         })
+    }
+
+    /// The input that adds nothing to a sum. A microcontroller has no raw bytes, and no floats to spare.
+    #[inline(always)]
+    fn padding(&self) -> Input<T> {
+        let zero_point = self.ends.input_zero_point;
+        if HOSTED { T::from_f64(zero_point.into()).input(zero_point) } else { bytemuck::Zeroable::zeroed() }
     }
 
     /// What the kernel adds to, and clamps to, in a box of taps that may be the first or the last.
@@ -83,6 +88,37 @@ impl<T: ConvElement> Job<'_, T> {
             false => Start::Output,
         };
         (start, self.ends.clamp.filter(|_| last && direct).and_then(T::kernel_clamp))
+    }
+
+    /// Whether the kernel takes `block`'s sums to outputs itself.
+    pub fn rescales(&self, block: Block, panels: &Panels<'_, T>) -> bool {
+        let Room { window, taps, .. } = self.nest.room;
+        let lanes = |all| <[i32]>::get(all, ..block.lanes.len);
+        let bias = bytemuck::try_cast_slice(panels.bias).unwrap_or_default();
+        <MathOf<T>>::RESCALES
+            && self.nest.writes_lanes()
+            && window <= taps
+            && matches!(
+                [panels.multipliers, panels.shifts, bias].map(lanes),
+                [Some(multipliers), Some(shifts), Some(bias)]
+                    if Rescaling::suits([multipliers, shifts, bias], window * self.nest.depth)
+            )
+    }
+
+    /// Has the kernel write the caller's `output`, from `at` on.
+    #[inline(always)]
+    pub fn sink<'w>(
+        &self,
+        &Panels { multipliers, shifts, .. }: &Panels<'w, T>,
+        output: &'w mut Disjoint<'_, T>,
+        at: usize,
+    ) -> Option<Sink<'w, Acc<T>>> {
+        if const { !<MathOf<T>>::RESCALES } {
+            return output.cast()?.after(at).map(Sink::from);
+        }
+        let (zero_point, clamp) = (self.ends.output_zero_point, bytemuck::try_cast(self.clamp()).ok()?);
+        let output = output.cast()?.after(at)?;
+        Sink::rescaled(Rescaling { output, multipliers, shifts, zero_point, clamp })
     }
 
     /// Converts the finished sums of `place`'s box into the output.

@@ -2,7 +2,7 @@
 
 use super::transform::{Inputs, Outputs, Taps, last};
 use crate::arch::Register;
-use crate::arch::winograd::{FloatTransform, Floats, POINTS};
+use crate::arch::winograd::{Floats, POINTS, Transform};
 
 // Near 1 on either side, these lose about a quarter as much to rounding as the usual 1 and 2.
 const A: f32 = 0.625;
@@ -10,7 +10,9 @@ const B: f32 = 1.5;
 const AA: f32 = A * A;
 const BB: f32 = B * B;
 
-impl FloatTransform for Inputs {
+impl Transform<f32> for Inputs {
+    type Numbers<V: Register<f32>> = Floats<V>;
+
     #[inline(always)]
     fn apply<V: Register<f32>>(
         _: usize,
@@ -30,7 +32,9 @@ impl FloatTransform for Inputs {
 }
 
 /// It fuses no multiply-add, so that every instruction set packs the same weights.
-impl FloatTransform for Taps {
+impl Transform<f32> for Taps {
+    type Numbers<V: Register<f32>> = Floats<V>;
+
     #[inline(always)]
     fn apply<V: Register<f32>>(size: usize, taps: [Floats<V>; POINTS]) -> [Floats<V>; POINTS] {
         let [plus_a, minus_a] = evaluate(size, &taps, A, 2.0 * AA * (AA - BB));
@@ -61,7 +65,9 @@ fn evaluate<V: Register<f32>>(
     [even + odd, even - odd]
 }
 
-impl FloatTransform for Outputs {
+impl Transform<f32> for Outputs {
+    type Numbers<V: Register<f32>> = Floats<V>;
+
     #[inline(always)]
     fn apply<V: Register<f32>>(
         size: usize,

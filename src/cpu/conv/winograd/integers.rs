@@ -7,7 +7,8 @@
 //! Two folds take an input less its zero point to at most 25,500, which fits 16 bits.
 
 use super::transform::{Inputs, Outputs, Taps, last};
-use crate::arch::winograd::{IntegerTransform, Integers, POINTS};
+use crate::arch::winograd::{Longs, POINTS, Shorts, Transform};
+use crate::arch::{Pairs, Register};
 use crate::window::max;
 
 /// The inverse of 15 modulo 2³².
@@ -25,16 +26,15 @@ pub const fn gain(count: usize) -> usize {
 }
 
 /// The multiplier and the right shift that take the factor of `folds` folds out of a sum.
-pub const fn inverse(folds: usize) -> (i32, usize) {
-    (FIFTEENTH.wrapping_pow(folds as u32), folds)
+pub const fn inverse(folds: u32) -> [i32; 2] {
+    [FIFTEENTH.wrapping_pow(folds), folds as i32]
 }
 
-type Shorts<const N: usize> = [Integers<i16, N>; POINTS];
-type Longs<const N: usize> = [Integers<i32, N>; POINTS];
+impl Transform<Pairs> for Inputs {
+    type Numbers<V: Register<Pairs>> = Shorts<V>;
 
-impl IntegerTransform<i16> for Inputs {
     #[inline(always)]
-    fn apply<const N: usize>(_: usize, [d0, d1, d2, d3, d4, d5]: Shorts<N>) -> Shorts<N> {
+    fn apply<V: Register<Pairs>>(_: usize, [d0, d1, d2, d3, d4, d5]: [Shorts<V>; POINTS]) -> [Shorts<V>; POINTS] {
         let (odd, even) = (d3 - d1, d4 - d2);
         [
             (even + d0 - d2) * 2 + odd * 3,
@@ -47,9 +47,11 @@ impl IntegerTransform<i16> for Inputs {
     }
 }
 
-impl IntegerTransform<i16> for Taps {
+impl Transform<Pairs> for Taps {
+    type Numbers<V: Register<Pairs>> = Shorts<V>;
+
     #[inline(always)]
-    fn apply<const N: usize>(size: usize, taps: Shorts<N>) -> Shorts<N> {
+    fn apply<V: Register<Pairs>>(size: usize, taps: [Shorts<V>; POINTS]) -> [Shorts<V>; POINTS] {
         // The taps past `size` are zeros, so only the powers of ½ depend on it.
         let [a, b, c, d, e, _] = taps;
         let (even, odd) = (a + c + e, b + d);
@@ -64,12 +66,14 @@ impl IntegerTransform<i16> for Taps {
     }
 }
 
-impl IntegerTransform<i32> for Outputs {
+impl Transform<Pairs> for Outputs {
+    type Numbers<V: Register<Pairs>> = Longs<V>;
+
     #[inline(always)]
-    fn apply<const N: usize>(
+    fn apply<V: Register<Pairs>>(
         size: usize,
-        [zero, one, minus_one, minus_two, half, infinity]: Longs<N>,
-    ) -> Longs<N> {
+        [zero, one, minus_one, minus_two, half, infinity]: [Longs<V>; POINTS],
+    ) -> [Longs<V>; POINTS] {
         let (even, odd) = (one + minus_one, one - minus_one);
         let [a, b, c, d] =
             [zero + even + minus_two, odd - minus_two * 2, even + minus_two * 4, odd - minus_two * 8];

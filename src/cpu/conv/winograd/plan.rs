@@ -6,7 +6,7 @@ use super::super::nest::{Dim, Nest, Side};
 use super::super::tiling::Budget;
 use super::{Fold, MOST_FOLDS, integers};
 use crate::arch::winograd::POINTS;
-use crate::arch::{Math, WORDS};
+use crate::arch::{Dot, Math, WORDS};
 use crate::conv::{Algorithm, ConvElement, ConvGeometry, Layout};
 use crate::window::{Axis, max, min, nonzero};
 
@@ -34,11 +34,12 @@ pub const fn plan<T: ConvElement, const R: usize>(
     algorithm: Algorithm,
 ) -> Option<Nest<[Dim; R]>> {
     let float = <MathOf<T>>::FLOAT;
-    let mut least = match algorithm {
+    let direct = match algorithm {
         Algorithm::Direct => return None,
-        Algorithm::Auto => MARGIN * direct_cost::<T, R>(conv),
+        Algorithm::Auto => direct_cost::<T, R>(conv),
         Algorithm::Winograd => f32::INFINITY,
     };
+    let mut least = MARGIN * direct;
     let terms = conv.filter.len() / nonzero(conv.bias_shape()[0]);
     // Two folds save at most three quarters, which a small layer spends on starting.
     if least < 32.0 * CALL || conv.input.len() == 0 || !float && terms > integers::MOST_TERMS {
@@ -71,6 +72,7 @@ pub const fn plan<T: ConvElement, const R: usize>(
         let nest: &mut Nest = &mut candidate;
         nest.tile::<T>(&budget(nest.components(), tiles_taps));
         let cost = cost::<T>(nest, folds);
+        nest.beats_dot = cost < Dot::SHARE_OF_PAIRS * direct;
         if nest.room.scratch <= MOST_SCRATCH && (cost < least || matches!(algorithm, Algorithm::Winograd)) {
             (least, best) = (cost, Some(candidate));
         }

@@ -3,7 +3,7 @@
 use super::super::nest::Side;
 use super::integers;
 use crate::arch::winograd::{Folding, Gathered, POINTS};
-use crate::arch::{Simd, Word};
+use crate::arch::{Pairs, Simd, Word};
 
 pub struct Inputs;
 pub struct Taps;
@@ -31,10 +31,10 @@ pub fn spread(
     components: &mut [Word],
 ) -> Option<()> {
     match (side, float) {
-        (Side::Input, true) => folding.spread_floats::<Inputs>(simd, tensor, components),
-        (Side::Input, false) => folding.spread_integers::<Inputs>(simd, tensor, components),
-        (_, true) => folding.spread_floats::<Taps>(simd, tensor, components),
-        (_, false) => folding.spread_integers::<Taps>(simd, tensor, components),
+        (Side::Input, true) => folding.spread::<f32, Inputs>(simd, tensor, components),
+        (Side::Input, false) => folding.spread::<Pairs, Inputs>(simd, tensor, components),
+        (_, true) => folding.spread::<f32, Taps>(simd, tensor, components),
+        (_, false) => folding.spread::<Pairs, Taps>(simd, tensor, components),
     }
 }
 
