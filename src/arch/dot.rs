@@ -4,9 +4,10 @@
 //! sum instead: `Σ (x − z)·w = Σ x·w − Σ z·w`. Either sum may overflow, but both wrap, and packing
 //! has checked that their difference fits.
 
-use super::generic::{Lanes, Register};
+use super::generic::{Lanes, Register, SHARED_ROWS};
 use super::native::{self, DotInput};
 use super::{Math, Multiply, Sheet, Simd, Start, Stretch};
+use crate::window::nonzero;
 
 /// The multiply-add of dense `i8` layers, where the processor has it.
 pub enum Dot {}
@@ -24,6 +25,7 @@ impl Math for Dot {
     const DEPTHWISE: Multiply<Self> = |_, _| None;
     const DENSE_ONLY: bool = true;
     const RESCALES: bool = native::RESCALES;
+    const SHARES_INPUTS: bool = size_of::<native::DotRegister>() == Self::PANEL * size_of::<i32>();
 
     #[inline]
     fn fit(simd: Simd, _: usize) -> (Simd, usize) {
@@ -69,7 +71,7 @@ impl Dot {
     fn multiply_less(simd: Simd, sheet: &mut Sheet<'_, Self>) -> Option<()> {
         let zero_point = Self::input(sheet.zero_point);
         if zero_point == 0 || sheet.runs.is_empty() {
-            return native::dot(simd, sheet);
+            return multiply(simd, sheet);
         }
         for first in (0..sheet.lanes.div_ceil(STRIP)).map(|strip| strip * STRIP) {
             let mut offsets = [0; STRIP];
@@ -96,10 +98,31 @@ impl Dot {
                 subtract(&mut offsets, &share);
                 strip.start = Start::Bias(&offsets);
             }
-            native::dot(simd, &mut strip)?;
+            multiply(simd, &mut strip)?;
         }
         Some(())
     }
+}
+
+/// Runs the kernel. With one register of lanes it would load an input for each product, which is
+/// slower than to multiply. So runs over neighbouring pixels are cut into one for each bundle of
+/// features, whose inputs the rows share. Integers may be added in any order.
+fn multiply(simd: Simd, sheet: &mut Sheet<'_, Dot>) -> Option<()> {
+    const MOST_RUNS: usize = 48;
+    let (Stretch { count, steps: [input_step, weight_step] }, bundles) = (sheet.taps, sheet.rows.steps[0]);
+    let runs = sheet.runs.len().saturating_mul(bundles);
+    let narrow = Dot::SHARES_INPUTS && sheet.lanes <= Dot::PANEL && sheet.rows.count >= SHARED_ROWS;
+    if !(narrow && input_step == 1 && runs <= MOST_RUNS && bundles < count && count.is_multiple_of(bundles)) {
+        return native::dot(simd, sheet);
+    }
+    let mut starts = [[0; 2]; MOST_RUNS];
+    for (starts, &[input, weights]) in starts.chunks_exact_mut(nonzero(bundles)).zip(sheet.runs) {
+        for (bundle, start) in starts.iter_mut().enumerate() {
+            *start = [input + bundle, weights + bundle * weight_step];
+        }
+    }
+    let taps = Stretch { count: count / nonzero(bundles), steps: [bundles, bundles * weight_step] };
+    native::dot(simd, &mut Sheet { runs: starts.get(..runs)?, taps, output: sheet.output.skip(0, 0)?, ..*sheet })
 }
 
 /// The sums of one output whose every input is `zero_point`. Padding is skipped and not read, so

@@ -43,6 +43,8 @@ pub trait Math: Sized + 'static {
     const DENSE_ONLY: bool = false;
     /// Whether its kernel can rescale the sums too. See [`Sink`](super::Sink).
     const RESCALES: bool = false;
+    /// Whether it has a dense tile of one register whose rows share their inputs.
+    const SHARES_INPUTS: bool = false;
 
     /// See [`fit`](super::fit).
     fn fit(simd: Simd, lanes: usize) -> (Simd, usize);

@@ -4,14 +4,14 @@
 //! mounted in the module whose kernels they replace.
 #![allow(unsafe_code)]
 
-/// A loop of at most nine turns that is unrolled at any `opt-level`, so what it indexes stays in
+/// A loop of at most 16 turns that is unrolled at any `opt-level`, so what it indexes stays in
 /// registers.
 macro_rules! unrolled {
     ($index:ident in 0..$count:ident => $body:block) => {
-        unrolled!($index in [0 1 2 3 4 5 6 7 8] below $count => $body)
+        unrolled!($index in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15] below $count => $body)
     };
     ($index:ident in [$($turn:literal)*] below $count:ident => $body:block) => {{
-        const { assert!($count <= 9) };
+        const { assert!($count <= 16) };
         $(if const { $turn < $count } {
             let $index = const { $turn % $count };
             $body

@@ -60,6 +60,11 @@ pub(super) fn singles(_: Simd, _: &mut Sheet<'_, Singles>) -> Option<()> {
 }
 
 #[inline(always)]
+pub(super) unsafe fn transpose_wide(_: Simd, _: &super::transpose::Words) -> bool {
+    false
+}
+
+#[inline(always)]
 pub(super) fn transpose(rows: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
     core::array::from_fn(|column| rows.map(|row| row[column]))
 }

@@ -2,14 +2,16 @@
 
 use bytemuck::Pod;
 
-use super::{Disjoint, Stretch, native};
+use super::{Disjoint, Simd, Stretch, native};
 
 /// Sets `to[b] = convert(from[a])` over a rectangle of at least four by four elements, which is
-/// contiguous along `read` in `from` and along `write` in `to`. `D` has four bytes.
+/// contiguous along `read` in `from` and along `write` in `to`. `D` has four bytes, and if `S`
+/// has too then `convert` changes no bit.
 ///
 /// Returns `None` if the rectangle reaches outside a buffer.
 #[inline(always)]
-pub fn transpose<S: Copy, D: Pod>(
+pub fn transpose<S: Pod, D: Pod>(
+    simd: Simd,
     from: &[S],
     to: Disjoint<'_, D>,
     [read, write]: [Stretch; 2],
@@ -21,6 +23,13 @@ pub fn transpose<S: Copy, D: Pod>(
         && read.length(1)?.checked_add(rows)? <= to.len();
     let (from, to) = (from.as_ptr(), to.start().cast::<u32>());
     (fits && rows >= 4 && columns >= 4 && size_of::<D>() == 4).then_some(())?;
+    if const { size_of::<S>() == 4 } {
+        let words = Words { from: from.cast(), to, steps: [from_row, to_row], rows, columns };
+        // SAFETY: the rectangle `fits`.
+        if unsafe { native::transpose_wide(simd, &words) } {
+            return Some(());
+        }
+    }
 
     // `count` squares of four by four from this corner on, each `step` after the last.
     macro_rules! squares {
@@ -51,6 +60,18 @@ pub fn transpose<S: Copy, D: Pod>(
         _ => cover(rows, columns, 4, |row, column| squares!(row, column, 1, [0, 0])),
     }
     Some(())
+}
+
+/// A rectangle of words, which need not be aligned.
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only x86-64 has wider registers"))]
+pub struct Words {
+    pub from: *const u32,
+    pub to: *mut u32,
+    /// Between rows, in each.
+    pub steps: [usize; 2],
+    /// Of `from`.
+    pub rows: usize,
+    pub columns: usize,
 }
 
 /// Visits the corners of strips of 4 by `length` that cover `outer` by `inner`, which are no

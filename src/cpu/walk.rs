@@ -154,9 +154,10 @@ impl<'a> Walk<'a> {
         self.loops.get_mut(..self.depth).unwrap_or_default()
     }
 
-    /// Sets `to[b] = convert(from[a])` at each place `[a, b]` from `at` on.
+    /// Sets `to[b] = convert(from[a])` at each place `[a, b]` from `at` on. Between two types of four
+    /// bytes, `convert` changes no bit.
     #[inline(never)]
-    pub fn copy<S: Copy, D: Pod>(
+    pub fn copy<S: Pod, D: Pod>(
         mut self,
         simd: Simd,
         (from, mut to): (&[S], Disjoint<'_, D>),
@@ -188,7 +189,7 @@ impl<'a> Walk<'a> {
         {
             let sides = [self.take(contiguous(0))?, self.take(contiguous(1))?];
             return self
-                .visit(at, |[a, b]| arch::transpose(from.get(a..)?, to.skip(b)?, sides, convert));
+                .visit(at, |[a, b]| arch::transpose(simd, from.get(a..)?, to.skip(b)?, sides, convert));
         }
         let rows = self.take_long(16);
         let loops = [self.take_innermost(), rows];

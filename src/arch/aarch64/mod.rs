@@ -89,6 +89,11 @@ pub(super) fn singles(_: Simd, _: &mut Sheet<'_, Singles>) -> Option<()> {
 }
 
 #[inline(always)]
+pub(super) unsafe fn transpose_wide(_: Simd, _: &super::transpose::Words) -> bool {
+    false
+}
+
+#[inline(always)]
 pub(super) fn transpose(rows: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
     // SAFETY: as in `dispatch`.
     let shuffle = |[a, b, c, d]: [uint32x4_t; 4]| unsafe {

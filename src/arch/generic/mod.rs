@@ -21,6 +21,7 @@ mod tile;
 pub use lanes::Lanes;
 pub use sheet::{Multiplying, Sheet, Start, Stretch};
 pub use sink::{Rescaling, Sink};
+pub use tile::SHARED_ROWS;
 
 use super::Math;
 
@@ -77,11 +78,11 @@ pub trait Register<A: Math>: Copy {
         inputs
     }
 
-    /// Writes up to `lanes` outputs of each register in `column`. They are those of `rescaling`
+    /// Writes up to `lanes` outputs of each row of `tile`. They are those of `rescaling`
     /// from `lane` on, and go to the rows that start at `at` and are `step` apart.
     #[inline(always)]
-    unsafe fn rescale<const ROWS: usize>(
-        _column: [Self; ROWS],
+    unsafe fn rescale<const ROWS: usize, const VECTORS: usize>(
+        _tile: [[Self; VECTORS]; ROWS],
         _rescaling: &Rescaling<'_>,
         [_lane, _lanes]: [usize; 2],
         [_at, _step]: [usize; 2],

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::tile::{self, Reading, Series};
+use super::tile::{self, Reading, SHARED_ROWS, Series};
 use super::{Register, Routine, Sink};
 use crate::arch::{HOSTED, Math};
 use crate::window::nonzero;
@@ -93,15 +93,15 @@ impl<A: Math> Sheet<'_, A> {
         (phases * row == tap && phases <= self.rows.count / 3).then_some(phases)
     }
 
-    /// Every `phases`th row from `first` on.
-    fn phase(&mut self, first: usize, phases: usize) -> Option<Sheet<'_, A>> {
+    /// Every `period`th row from `first` on.
+    fn every(&mut self, first: usize, period: usize) -> Option<Sheet<'_, A>> {
         let Stretch { count, steps } = self.rows;
         Some(Sheet {
             input: self.input.get(first * steps[0]..).unwrap_or_default(),
             output: self.output.skip(first * steps[1], 0)?,
             rows: Stretch {
-                count: (count - first).div_ceil(nonzero(phases)),
-                steps: steps.map(|step| step * phases),
+                count: (count - first).div_ceil(nonzero(period)),
+                steps: steps.map(|step| step * period),
             },
             ..*self
         })
@@ -162,13 +162,28 @@ unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
     {
         // SAFETY: the caller has the instruction set.
         return (0..phases).try_for_each(|phase| unsafe {
-            multiply::<A, V, DEPTHWISE>(&mut sheet.phase(phase, phases)?)
+            multiply::<A, V, DEPTHWISE>(&mut sheet.every(phase, phases)?)
         });
     }
     let vectors = sheet.lanes.div_ceil(V::LANES);
     sheet.in_bounds(vectors.checked_mul(V::LANES)?, DEPTHWISE)?.then_some(())?;
-    let sheet = &*sheet;
     let Sheet { rows, lines, taps, .. } = *sheet;
+    if const { A::SHARES_INPUTS && !DEPTHWISE }
+        && vectors == 1
+        && rows.steps[0] == taps.steps[0]
+        && rows.count >= SHARED_ROWS
+    {
+        let (input, count) = (sheet.input.as_ptr(), rows.count / SHARED_ROWS);
+        let series = Series { input, output: 0, lane: 0, count, across: false, repeats: [lines; _], run_steps: [None; _] };
+        // SAFETY: the tiles are the first rows of the sheet, and `in_bounds` has passed for it.
+        unsafe { tile::shared::<A, V>()(sheet, &series) };
+        if rows.count == count * SHARED_ROWS {
+            return Some(());
+        }
+        // SAFETY: the caller has the instruction set.
+        return unsafe { multiply::<A, V, DEPTHWISE>(&mut sheet.every(count * SHARED_ROWS, 1)?) };
+    }
+    let sheet = &*sheet;
     let reading = Reading::new(DEPTHWISE, rows.steps[0], taps.steps[0]);
     let run_steps = [if const { HOSTED && DEPTHWISE } { tile::run_steps(sheet) } else { None }; _];
 

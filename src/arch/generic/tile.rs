@@ -53,6 +53,12 @@ const BROADCAST: usize = 3;
 const SEPARATE: usize = 0;
 /// As 1, where a tile's vectors are the same lanes of several lines, and so share their weights.
 const STACKED: usize = 4;
+/// As `BROADCAST`, where rows are one tap apart and share their inputs.
+const SHARED: usize = 5;
+
+const fn broadcasts(reading: usize) -> bool {
+    reading == BROADCAST || reading == SHARED
+}
 
 impl Reading {
     #[inline(always)]
@@ -72,6 +78,16 @@ type Tiles<A> = unsafe fn(&Sheet<'_, A>, &Series<A>);
 #[inline(always)]
 pub fn stacked<A: Math, V: Register<A>>(reading: Reading) -> Option<Tiles<A>> {
     (reading.0 == 1).then_some(tiles::<A, V, 3, 3, STACKED>)
+}
+
+/// The rows of [`shared`].
+pub const SHARED_ROWS: usize = 16;
+
+/// The dense tile of one register whose rows are one tap apart. It loads a third of the inputs, and
+/// has enough sums to never wait for one.
+#[inline(always)]
+pub fn shared<A: Math, V: Register<A>>() -> Tiles<A> {
+    tiles::<A, V, SHARED_ROWS, 1, SHARED>
 }
 
 /// The most rows of a tile with 1, 2, 3 and 4 vectors.
@@ -136,8 +152,7 @@ pub fn pick<A: Math, V: Register<A>, const DEPTHWISE: bool>(
 /// # Safety
 ///
 /// The processor has `V`'s instruction set, and the tiles of `series` are part of a
-/// sheet that is in bounds. Unless `READING` is `BROADCAST` or `SEPARATE`, rows are that many taps
-/// apart.
+/// sheet that is in bounds. Rows are as many taps apart as `READING` says.
 unsafe fn tiles<
     A: Math,
     V: Register<A>,
@@ -156,13 +171,13 @@ unsafe fn tiles<
                 let Sheet { start, runs, taps, rows, .. } = *sheet;
                 let Series { input, output, lane, count, across, repeats, ref run_steps } = *series;
                 let steps = Steps::new(sheet);
-                let first = input.wrapping_add(if READING == BROADCAST { 0 } else { lane });
+                let first = input.wrapping_add(if broadcasts(READING) { 0 } else { lane });
                 let weights = sheet.weights.as_ptr().wrapping_add(steps.lane::<A>(lane));
                 let (output, width) = (output + lane, VECTORS * V::LANES);
                 // In the input, the weights, the output and the lanes.
                 let moves = match HOSTED && across {
                     true => [
-                        if READING == BROADCAST { 0 } else { width },
+                        if broadcasts(READING) { 0 } else { width },
                         steps.lane::<A>(width),
                         width,
                         width,
@@ -235,6 +250,18 @@ impl Steps {
         let bytes = tap[0].wrapping_mul(size_of::<A::Inputs>());
         let tap_bytes = if HOSTED { hidden(bytes) } else { bytes };
         Self { row, line, tap, panel, tap_bytes, zero_point }
+    }
+
+    /// A register of the inputs at `from`.
+    #[inline(always)]
+    unsafe fn load<A: Math, V: Register<A>, const READING: usize>(self, from: *const A::Inputs) -> V::Inputs {
+        // SAFETY: the caller has the instruction set, and one input there or one for each lane.
+        unsafe {
+            match const { broadcasts(READING) } {
+                true => V::broadcast(from),
+                false => V::centre(V::load_inputs(from), self.zero_point),
+            }
+        }
     }
 
     /// Where the weights of `lane` are. A tile is whole panels or lies within one, so this also
@@ -311,10 +338,8 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
             unrolled!(row in 0..ROWS => {
                 let input = input.add(row * steps.row);
                 for vector in 0..VECTORS {
-                    let x = match READING {
-                        BROADCAST => V::broadcast(input),
-                        _ => V::centre(V::load_inputs(input.add(vector * V::LANES)), steps.zero_point),
-                    };
+                    let lane = if READING == BROADCAST { 0 } else { vector * V::LANES };
+                    let x = steps.load::<A, V, READING>(input.add(lane));
                     self.0[row][vector] = V::mul_add(self.0[row][vector], x, w[vector]);
                 }
             });
@@ -331,10 +356,10 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
     ) where
         V: Register<A>,
     {
-        let stride = const { if READING == STACKED { 1 } else { READING } };
+        let stride = const { if READING == 2 { 2 } else { 1 } };
         // SAFETY: each address is that of some row's tap, which is in the sheet.
         unsafe {
-            for vector in 0..VECTORS {
+            unrolled!(vector in 0..VECTORS => {
                 let (input, weights) = match READING {
                     STACKED => (input.add(vector * steps.line), weights),
                     _ => (
@@ -351,7 +376,7 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
                 unrolled!(row in 0..ROWS => {
                     for offset in 0..if row + 1 < ROWS { stride } else { TAPS } {
                         if offset < TAPS {
-                            let x = V::centre(V::load_inputs(next), steps.zero_point);
+                            let x = steps.load::<A, V, READING>(next);
                             for back in 0..3 {
                                 if back <= row && offset + back * stride < TAPS {
                                     let sums = &mut self.0[row - back][vector];
@@ -362,7 +387,7 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
                         next = opaque(next.wrapping_byte_add(steps.tap_bytes));
                     }
                 });
-            }
+            });
         }
     }
 
@@ -407,12 +432,7 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
             if const { A::RESCALES }
                 && let Some(rescaling) = sheet.output.rescaling()
             {
-                return unrolled!(vector in 0..VECTORS => {
-                    let mut column = [V::zero(); ROWS];
-                    unrolled!(row in 0..ROWS => { column[row] = self.0[row][vector] });
-                    let (at, lane) = (at + vector * V::LANES, lane + vector * V::LANES);
-                    V::rescale(column, rescaling, [lane, sheet.lanes - lane], [at, row_step]);
-                });
+                return V::rescale(self.0, rescaling, [lane, sheet.lanes - lane], [at, row_step]);
             }
             let mut output = sheet.output.sums.start().add(at);
             if let Start::Output = sheet.start {

@@ -2,16 +2,16 @@
 
 mod registers;
 mod rescale;
+mod transpose;
 
-use core::arch::x86_64::{
-    __m128, __m512i, _MM_TRANSPOSE4_PS, _mm_unpackhi_epi8, _mm_unpacklo_epi8,
-};
+use core::arch::x86_64::{__m512i, _mm_unpackhi_epi8, _mm_unpacklo_epi8};
 
 use avx2::with_avx2;
 use avx512::{with_avx512, with_vnni};
 use baseline::with_baseline;
 pub(super) use registers::Registers;
 pub(super) use rescale::rescale_i8;
+pub(super) use transpose::{transpose, transpose_wide};
 
 use super::generic::{Multiplying, Register, Routine, Sheet};
 use super::{Dot, Isa, OLDER, Simd, Singles, USUAL, Vectors, WIDER};
@@ -139,17 +139,9 @@ pub(super) fn singles(simd: Simd, sheet: &mut Sheet<'_, Singles>) -> Option<()> 
 }
 
 #[inline(always)]
-pub(super) fn transpose(rows: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
-    let [mut a, mut b, mut c, mut d]: [__m128; 4] = bytemuck::must_cast(rows);
-    // SAFETY: this module is compiled only where SSE2 is part of the target.
-    unsafe { _MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d) };
-    bytemuck::must_cast([a, b, c, d])
-}
-
-#[inline(always)]
 pub fn interleave(first: [i8; 16], second: [i8; 16]) -> [i8; 32] {
     let (first, second) = (bytemuck::must_cast(first), bytemuck::must_cast(second));
-    // SAFETY: as in `transpose`, and the `asm!` block is empty.
+    // SAFETY: this module is compiled only where SSE2 is part of the target, and the `asm!` block is empty.
     unsafe {
         let (mut low, mut high) =
             (_mm_unpacklo_epi8(first, second), _mm_unpackhi_epi8(first, second));

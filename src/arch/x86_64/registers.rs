@@ -3,7 +3,7 @@
 use core::arch::asm;
 use core::arch::x86_64::*;
 
-use super::rescale::write_column;
+use super::rescale::write_tile;
 use super::{with_avx2, with_avx512, with_vnni};
 use crate::arch::generic::Register;
 use crate::arch::shell::{read, register};
@@ -160,8 +160,8 @@ macro_rules! rescaling {
         register!($math in __m512i, with_vnni, $rows {
             $($methods)*
             add(a: Self, b: Self) = _mm512_add_epi32(a, b);
-            rescale[const ROWS: usize](column: [Self; ROWS], rescaling: &Rescaling<'_>, lanes: [usize; 2], rows: [usize; 2]) -> () =
-                write_column(column, rescaling, lanes, rows);
+            rescale[const ROWS: usize, const VECTORS: usize](tile: [[Self; VECTORS]; ROWS], rescaling: &Rescaling<'_>, lanes: [usize; 2], rows: [usize; 2]) -> () =
+                write_tile(tile, rescaling, lanes, rows);
         });
     };
 }
@@ -171,14 +171,29 @@ rescaling!(Dot, [8, 8, 8, 6] {
     load_inputs(from: *const [u8; 4]) = read(from);
     load_weights(from: *const [i8; 4]) = read(from);
     mul_add(sums: Self, x: Self, w: Self) = _mm512_dpbusd_epi32(sums, x, w);
+    pin(sums: Self) = pin(sums);
 });
 
 // `centre` also clears the upper half of each lane, so that a pair is one product.
 rescaling!(Singles, [8, 8, 0, 0] {
     broadcast(from: *const i8) = _mm512_set1_epi32((*from).into());
     load_inputs(from: *const i8) = _mm512_cvtepi8_epi32(read(from));
-    centre(x: Self, zero_point: i8) = _mm512_maskz_sub_epi16(0x5555_5555, x, _mm512_set1_epi16(zero_point.into()));
+    centre(x: Self, zero_point: i8) = subtract_low_halves(x, _mm512_set1_epi16(zero_point.into()));
     load_weights(from: *const i8) = _mm512_cvtepi8_epi32(read(from));
     mul_add(sums: Self, x: Self, w: Self) = add_pairs_512(sums, x, w);
     pin(sums: Self) = pin(sums);
 });
+
+/// `maskz_sub_epi16` of every other half, which the compiler makes two instructions.
+#[inline]
+#[target_feature(enable = "avx512bw")]
+fn subtract_low_halves(mut a: __m512i, b: __m512i) -> __m512i {
+    // SAFETY: the instruction is this feature's, and touches only its operands.
+    unsafe {
+        asm!(
+            "vpsubw {0} {{{2}}}{{z}}, {0}, {1}", inout(zmm_reg) a, in(zmm_reg) b, in(kreg) 0x5555_5555,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    a
+}

@@ -102,12 +102,12 @@ impl Tame {
 
     /// The outputs of `sums` that are under `TAME_SUM`, before they are clamped.
     #[inline]
-    #[target_feature(enable = "avx512f")]
+    #[target_feature(enable = "avx512bw")]
     fn rescale(&self, sums: __m512i) -> __m512i {
         let sums = _mm512_slli_epi32::<2>(sums);
         let even = multiply_even_512(sums, self.multipliers[0]);
         let odd = multiply_even_512(_mm512_shuffle_epi32::<0xF5>(sums), self.multipliers[1]);
-        let top = _mm512_mask_shuffle_epi32::<0xF5>(odd, 0x5555, even);
+        let top = tops(even, odd);
         let negative = _mm512_srai_epi32::<31>(sums);
         let offset = _mm512_ternarylogic_epi32::<0xCA>(negative, self.offsets[1], self.offsets[0]);
         _mm512_srav_epi32(_mm512_add_epi32(top, offset), self.shift)
@@ -123,26 +123,57 @@ fn narrow(outputs: __m512i, [low, high]: [i8; 2]) -> __m128i {
 /// See [`Register::rescale`](crate::arch::Register::rescale).
 #[inline(always)]
 #[expect(unused_assignments, reason = "the pointer also steps past the last unrolled row")]
-pub unsafe fn write_column<const ROWS: usize>(
-    column: [__m512i; ROWS],
+pub unsafe fn write_tile<const ROWS: usize, const VECTORS: usize>(
+    mut tile: [[__m512i; VECTORS]; ROWS],
     &Rescaling { ref output, multipliers, shifts, zero_point, clamp }: &Rescaling<'_>,
     [lane, lanes]: [usize; 2],
     [at, step]: [usize; 2],
 ) {
-    // SAFETY: the caller has AVX-512, a register of scales at `lane`, and `lanes` outputs in each row.
+    // SAFETY: the caller has AVX-512, scales for the tile, and `lanes` outputs in each row.
     unsafe {
-        let (multipliers, shifts) = (multipliers.as_ptr().add(lane), shifts.as_ptr().add(lane));
-        let scales = Tame::new(read(multipliers), read(shifts), zero_point);
-        let (mut to, mask) = (output.start().add(at), ((1_u32 << lanes.min(16)) - 1) as u16);
+        unrolled!(vector in 0..VECTORS => {
+            let (multipliers, shifts) = (multipliers.as_ptr().add(lane + 16 * vector), shifts.as_ptr().add(lane + 16 * vector));
+            let scales = Tame::new(read(multipliers), read(shifts), zero_point);
+            unrolled!(row in 0..ROWS => { tile[row][vector] = scales.rescale(tile[row][vector]) });
+        });
+        let (mut to, mask) = (output.start().add(at), u64::MAX >> (64 - lanes.min(16 * VECTORS)));
         unrolled!(row in 0..ROWS => {
-            _mm_mask_storeu_epi8(to, mask, narrow(scales.rescale(column[row]), clamp));
+            match *tile[row].as_slice() {
+                [a] => _mm_mask_storeu_epi8(to, mask as u16, narrow(a, clamp)),
+                [a, b] => _mm256_mask_storeu_epi8(to, mask as u32, _mm512_castsi512_si256(narrow_four([a, b, a, b], clamp))),
+                [a, b, c, ..] => _mm512_mask_storeu_epi8(to, mask, narrow_four([a, b, c, tile[row][VECTORS - 1]], clamp)),
+                [] => {}
+            }
             to = opaque(to.wrapping_add(step)).cast_mut();
         });
     }
 }
 
+#[inline]
+#[target_feature(enable = "avx512bw")]
+fn narrow_four([a, b, c, d]: [__m512i; 4], [low, high]: [i8; 2]) -> __m512i {
+    let bytes = _mm512_packs_epi16(_mm512_packs_epi32(a, b), _mm512_packs_epi32(c, d));
+    let bytes = _mm512_min_epi8(_mm512_max_epi8(bytes, _mm512_set1_epi8(low)), _mm512_set1_epi8(high));
+    // Packing works within each quarter of a register.
+    _mm512_permutexvar_epi32(must_cast([0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15]), bytes)
+}
+
+/// The odd lanes of `even` and `odd`, in turn. The compiler would take a slower permutation.
+#[inline]
+#[target_feature(enable = "avx512bw")]
+fn tops(even: __m512i, mut odd: __m512i) -> __m512i {
+    // SAFETY: the instruction is this feature's, and touches only its operands.
+    unsafe {
+        core::arch::asm!(
+            "vpshufd {0} {{{2}}}, {1}, 0xF5", inout(zmm_reg) odd, in(zmm_reg) even, in(kreg) 0x5555_5555,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    odd
+}
+
 /// As [`in_avx2`]. Panels that are tame take the short way.
-#[target_feature(enable = "avx512f")]
+#[target_feature(enable = "avx512bw")]
 fn in_avx512(sums: &mut Sums<'_, i32, i8>) -> Option<()> {
     let Sums { zero_point, clamp, .. } = *sums;
     let splat = |value| _mm512_set1_epi32(value);

@@ -67,11 +67,11 @@ impl<T: ConvElement> Job<'_, T> {
         })
     }
 
-    /// The input that adds nothing to a sum. A microcontroller has no raw bytes, and no floats to spare.
+    /// The input that adds nothing to a sum. Only a host has raw bytes, for which it is not 0.
     #[inline(always)]
     fn padding(&self) -> Input<T> {
         let zero_point = self.ends.input_zero_point;
-        if HOSTED { T::from_f64(zero_point.into()).input(zero_point) } else { bytemuck::Zeroable::zeroed() }
+        if const { HOSTED && !<MathOf<T>>::FLOAT } { T::from_f64(zero_point.into()).input(zero_point) } else { bytemuck::Zeroable::zeroed() }
     }
 
     /// What the kernel adds to, and clamps to, in a box of taps that may be the first or the last.

@@ -10,8 +10,8 @@ use crate::arch::{Dot, Math, WORDS};
 use crate::conv::{Algorithm, ConvElement, ConvGeometry, Layout};
 use crate::window::{Axis, max, min, nonzero};
 
-/// What it costs to copy one element of a component in or out, and again to take it through a fold.
-const PASS: f32 = 4.0;
+/// What it costs to load and store one element of a component, and again to take it through a fold.
+const PASS: f32 = 2.5;
 /// What the direct sum pays to pack a weight. Like Winograd's, it counts half, as a plan also serves
 /// weights that are packed beforehand.
 const PACK: f32 = 4.0;
@@ -105,7 +105,7 @@ const fn budget(components: usize, tiles_taps: bool) -> Budget {
         strip_bytes: 128,
         weight_bytes: (700 << 10) / components,
         input_bytes: (1200 << 10) / components,
-        sum_bytes: (192 << 10) / components,
+        sum_bytes: (if twice { 192 } else { 384 } << 10) / components,
         outputs,
         ..Budget::DIRECT
     }
