@@ -2,7 +2,7 @@
 //!
 //! An input less its zero point does not fit in a byte, so the zero point's share is taken off the
 //! sum instead: `Σ (x − z)·w = Σ x·w − Σ z·w`. Either sum may overflow, but both wrap, and packing
-//! has checked that their difference fits.
+//! has checked that their difference fits. Packed weights have the share of a whole window ready.
 
 use super::generic::{Lanes, Register, SHARED_ROWS};
 use super::native::{self, DotInput};
@@ -24,6 +24,7 @@ impl Math for Dot {
     /// A depthwise layer has no four features to bundle.
     const DEPTHWISE: Multiply<Self> = |_, _| None;
     const DENSE_ONLY: bool = true;
+    const BIASES: usize = 2;
     const RESCALES: bool = native::RESCALES;
     const SHARES_INPUTS: bool = size_of::<native::DotRegister>() == Self::PANEL * size_of::<i32>();
 
@@ -46,12 +47,12 @@ impl Math for Dot {
 /// How many lanes get their share at a time. The kernel then finds their weights in the cache.
 const STRIP: usize = 4 * Dot::PANEL;
 
-/// A lone output waits for its weights if its runs have this many taps.
-const LONG_RUN: usize = 32;
-
 impl Dot {
     /// Whether some processor of this target has the instruction.
     pub const EXISTS: bool = native::DOT.is_some();
+
+    /// The zero point that has no share.
+    pub const NEUTRAL: i8 = if DotInput::MIN == 0 { i8::MIN } else { 0 };
 
     /// What a layer costs, as a share of what it costs in [`Pairs`](super::Pairs).
     pub const SHARE_OF_PAIRS: f32 = 0.45;
@@ -63,8 +64,32 @@ impl Dot {
 
     /// `value` as the instruction takes it: 128 more, if that is unsigned.
     #[inline(always)]
-    pub fn input(value: i8) -> DotInput {
-        (i16::from(value) - i16::from(i8::MIN) + i16::from(DotInput::MIN)) as DotInput
+    pub const fn input(value: i8) -> DotInput {
+        value.wrapping_sub(Self::NEUTRAL) as DotInput
+    }
+
+    /// Writes `centred`: each lane's `bias` less the share of all its `window` taps. The buffers are
+    /// the bytes of packed panels.
+    pub const fn centre(zero_point: i8, window: usize, [mut weights, mut bias]: [&[u8]; 2], mut centred: &mut [u8]) {
+        const TAP: usize = Dot::PANEL * Dot::DEPTH;
+        while let Some((panel, rest)) = centred.split_first_chunk_mut::<TAP>() {
+            let mut sums = [0_i32; Self::PANEL];
+            const_for!(_tap in 0..window => {
+                let Some((tap, rest)) = weights.split_first_chunk::<TAP>() else { return };
+                const_for!(lane in 0..Self::PANEL => {
+                    let [a, b, c, d] = tap.as_chunks().0[lane];
+                    sums[lane] = sums[lane].wrapping_add(a as i8 as i32 + b as i8 as i32 + c as i8 as i32 + d as i8 as i32);
+                });
+                weights = rest;
+            });
+            const_for!(lane in 0..Self::PANEL => {
+                let Some((own, rest)) = bias.split_first_chunk() else { return };
+                let share = sums[lane].wrapping_mul(Self::input(zero_point) as i32);
+                panel.as_chunks_mut().0[lane] = i32::from_ne_bytes(*own).wrapping_sub(share).to_ne_bytes();
+                bias = rest;
+            });
+            centred = rest;
+        }
     }
 
     /// Computes `sheet` as if its zero point had been taken off each input.
@@ -73,28 +98,19 @@ impl Dot {
         if zero_point == 0 || sheet.runs.is_empty() {
             return multiply(simd, sheet);
         }
-        for first in (0..sheet.lanes.div_ceil(STRIP)).map(|strip| strip * STRIP) {
+        // A narrow strip at the end would make little of each input.
+        let strips = sheet.lanes.div_ceil(STRIP);
+        let width = sheet.lanes.div_ceil(nonzero(strips)).next_multiple_of(Self::PANEL);
+        for first in (0..strips).map(|strip| strip * width) {
             let mut offsets = [0; STRIP];
-            let mut strip = Sheet {
-                weights: sheet.weights.get(first / Self::PANEL * sheet.panel_step..)?,
-                output: sheet.output.skip(first, first)?,
-                lanes: STRIP.min(sheet.lanes - first),
-                ..*sheet
-            };
-            let Sheet { rows, lines, taps, .. } = strip;
-            let share;
-            if rows.count * lines.count == 1 && taps.steps[0] == 1 && taps.count >= LONG_RUN {
-                share = share_less_sums(simd, zero_point, &strip)?;
-                strip.runs = &[];
-            } else {
-                share = self::share(simd, zero_point, &strip)?;
-            }
+            let mut strip = sheet.strip(first, width, false)?;
+            let share = share(simd, zero_point, &strip)?;
             if let Start::Output = strip.start {
                 subtract_from_rows(&mut strip, &share)?;
             } else {
-                let bias =
-                    if let Start::Bias(bias) = strip.start { bias.get(first..)? } else { &[] };
-                offsets.iter_mut().zip(bias).for_each(|(offset, &bias)| *offset = bias);
+                if let Start::Bias(bias) = strip.start {
+                    offsets.iter_mut().zip(bias).for_each(|(offset, &bias)| *offset = bias);
+                }
                 subtract(&mut offsets, &share);
                 strip.start = Start::Bias(&offsets);
             }
@@ -145,38 +161,6 @@ fn share(simd: Simd, zero_point: DotInput, sheet: &Sheet<'_, Dot>) -> Option<[i3
         };
         native::dot(simd, &mut row)?;
     }
-    Some(share)
-}
-
-/// The [`share`] less the sums of a sheet with one output. That waits for its weights, so they are
-/// read once, for two rows: its inputs and the zero point.
-fn share_less_sums(
-    simd: Simd,
-    zero_point: DotInput,
-    sheet: &Sheet<'_, Dot>,
-) -> Option<[i32; STRIP]> {
-    const BATCH: usize = 128;
-    let (mut rows, mut sums) = ([[[zero_point; 4]; BATCH]; 2], [[0; STRIP]; 2]);
-    let step = sheet.taps.steps[1];
-    for &[input, weights] in sheet.runs {
-        let inputs = sheet.input.get(input..)?.get(..sheet.taps.count)?;
-        for (index, batch) in inputs.chunks(BATCH).enumerate() {
-            rows[1].get_mut(..batch.len())?.copy_from_slice(batch);
-            let mut both = Sheet {
-                input: rows.as_flattened(),
-                output: sums.as_flattened_mut().into(),
-                start: Start::Output,
-                runs: &[[0, weights + index * BATCH * step]],
-                taps: Stretch { count: batch.len(), steps: [1, step] },
-                rows: Stretch { count: 2, steps: [BATCH, STRIP] },
-                lines: Stretch::ONCE,
-                ..*sheet
-            };
-            native::dot(simd, &mut both)?;
-        }
-    }
-    let [mut share, sums] = sums;
-    subtract(&mut share, &sums);
     Some(share)
 }
 

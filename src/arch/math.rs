@@ -41,6 +41,8 @@ pub trait Math: Sized + 'static {
     const DEPTHWISE: Multiply<Self>;
     /// Whether no depthwise layer is ever given to it.
     const DENSE_ONLY: bool = false;
+    /// How many biases a lane has packed. The second is that of [`Dot::centre`](super::Dot::centre).
+    const BIASES: usize = 1;
     /// Whether its kernel can rescale the sums too. See [`Sink`](super::Sink).
     const RESCALES: bool = false;
     /// Whether it has a dense tile of one register whose rows share their inputs.

@@ -5,7 +5,7 @@
 macro_rules! register {
     (@or_self) => { Self };
     (@or_self $type:ty) => { $type };
-    ($math:ident in $register:ident, $enable:ident, $rows:tt $(or $depthwise_rows:tt)? $(, $inputs:ty, $weights:ty)? {
+    ($math:ident in $register:ident, $enable:ident, $rows:tt $(or $depthwise_rows:tt)? $(masks $masks:literal)? $(, $inputs:ty, $weights:ty)? {
         $($method:ident $([$($generics:tt)*])? ($($argument:ident: $type:ty),*) $(-> $result:ty)? = $body:expr;)*
     }) => {
         impl Register<$math> for $register {
@@ -15,6 +15,7 @@ macro_rules! register {
             const LANES: usize = size_of::<Self>() / size_of::<<$math as Math>::Acc>();
             const ROWS: [usize; 4] = $rows;
             $(const DEPTHWISE_ROWS: [usize; 4] = $depthwise_rows;)?
+            $(const MASKS: bool = $masks;)?
 
             #[inline(always)]
             unsafe fn enable<U>(body: impl FnOnce() -> U) -> U {

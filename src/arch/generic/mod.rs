@@ -53,6 +53,9 @@ pub trait Register<A: Math>: Copy {
     /// The same where three taps' weights stay in registers beside the sums.
     const DEPTHWISE_ROWS: [usize; 4] = Self::ROWS;
 
+    /// Whether `load_some` and the like touch only the lanes that they are asked for.
+    const MASKS: bool = false;
+
     /// Runs `body`, inlined, with the instruction set enabled.
     unsafe fn enable<U>(body: impl FnOnce() -> U) -> U;
 
@@ -64,6 +67,25 @@ pub trait Register<A: Math>: Copy {
     unsafe fn load_weights(from: *const A::Weights) -> Self::Weights;
     unsafe fn mul_add(sums: Self, inputs: Self::Inputs, weights: Self::Weights) -> Self;
     unsafe fn add(sums: Self, other: Self) -> Self;
+
+    /// As `load`, `load_inputs` and `store`, for the lanes that have their bit in `mask`.
+    #[inline(always)]
+    unsafe fn load_some(from: *const A::Acc, _mask: u16) -> Self {
+        // SAFETY: without `MASKS`, the caller has a whole register there.
+        unsafe { Self::load(from) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_some_inputs(from: *const A::Inputs, _mask: u16) -> Self::Inputs {
+        // SAFETY: as above.
+        unsafe { Self::load_inputs(from) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_some(sums: Self, to: *mut A::Acc, _mask: u16) {
+        // SAFETY: as above.
+        unsafe { Self::store(sums, to) }
+    }
 
     /// `sums`, worked out by this point of the program. Or else the compiler may load all of a
     /// tile's inputs before it multiplies any, and spill them.

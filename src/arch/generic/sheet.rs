@@ -58,7 +58,8 @@ pub enum Start<'a, Acc> {
 
 /// Outputs that all read the same taps: `lines` of `rows`, each with `lanes` contiguous lanes.
 ///
-/// Lanes are read and written in whole registers, so every buffer needs room for that many.
+/// Lanes are read and written in whole registers, so every buffer needs room for that many. A
+/// register with masks needs it only in the bias and the weights.
 pub struct Sheet<'a, A: Math> {
     /// From the first output's first tap on.
     pub input: &'a [A::Inputs],
@@ -107,10 +108,27 @@ impl<A: Math> Sheet<'_, A> {
         })
     }
 
-    /// Whether everything that tiles touch for `lanes` lanes is inside its buffer.
+    /// Up to `count` lanes from `first` on, which starts a panel.
+    #[inline(always)]
+    pub(in crate::arch) fn strip(&mut self, first: usize, count: usize, depthwise: bool) -> Option<Sheet<'_, A>> {
+        Some(Sheet {
+            input: self.input.get(if depthwise { first } else { 0 }..).unwrap_or_default(),
+            weights: self.weights.get(first / A::PANEL * self.panel_step..).unwrap_or_default(),
+            output: self.output.skip(first, first)?,
+            start: match self.start {
+                Start::Bias(bias) => Start::Bias(bias.get(first..)?),
+                start => start,
+            },
+            lanes: count.min(self.lanes.checked_sub(first)?),
+            ..*self
+        })
+    }
+
+    /// Whether everything that tiles touch is inside its buffer. They read the bias and the weights
+    /// of `lanes` lanes, and `touched` lanes of the input and the output.
     #[cfg_attr(target_os = "none", inline(never))]
-    pub(in crate::arch) fn in_bounds(&self, lanes: usize, depthwise: bool) -> Option<bool> {
-        let last_lane = lanes.checked_sub(1)?;
+    pub(in crate::arch) fn in_bounds(&self, [lanes, touched]: [usize; 2], depthwise: bool) -> Option<bool> {
+        let (last_lane, last_touched) = (lanes.checked_sub(1)?, touched.checked_sub(1)?);
         let spread = |side| self.rows.length(side)?.checked_add(self.lines.length(side)?);
         let outputs = match self.output.rescaling() {
             // Only the real lanes are written, and there are no earlier sums to read.
@@ -120,7 +138,7 @@ impl<A: Math> Sheet<'_, A> {
                     && A::RESCALES
                     && !matches!(self.start, Start::Output)
             }
-            None => spread(1)?.checked_add(last_lane)? < self.output.sums.len(),
+            None => spread(1)?.checked_add(last_touched)? < self.output.sums.len(),
         };
         let ends = outputs && !matches!(self.start, Start::Bias(bias) if bias.len() <= last_lane);
         if self.runs.is_empty() {
@@ -129,7 +147,7 @@ impl<A: Math> Sheet<'_, A> {
         let [input, weight] =
             (self.runs.iter()).fold([0, 0], |[a, b], &[x, w]| [x.max(a), w.max(b)]);
         let input = (input.checked_add(self.taps.length(0)?)?.checked_add(spread(0)?)?)
-            .checked_add(if depthwise { last_lane } else { 0 })?;
+            .checked_add(if depthwise { last_touched } else { 0 })?;
         let weight = weight.checked_add(self.taps.length(1)?)?.checked_add(match HOSTED {
             true => {
                 (last_lane / A::PANEL).checked_mul(self.panel_step)?.checked_add(A::PANEL - 1)?
@@ -165,8 +183,16 @@ unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
             multiply::<A, V, DEPTHWISE>(&mut sheet.every(phase, phases)?)
         });
     }
-    let vectors = sheet.lanes.div_ceil(V::LANES);
-    sheet.in_bounds(vectors.checked_mul(V::LANES)?, DEPTHWISE)?.then_some(())?;
+    let (vectors, whole) = (sheet.lanes.div_ceil(V::LANES), sheet.lanes / V::LANES * V::LANES);
+    if const { V::MASKS && DEPTHWISE } && vectors > 1 && whole < sheet.lanes {
+        // Only the tiles that are one register wide have masks.
+        // SAFETY: the caller has the instruction set.
+        return [0, whole].into_iter().try_for_each(|first| unsafe {
+            multiply::<A, V, DEPTHWISE>(&mut sheet.strip(first, whole, true)?)
+        });
+    }
+    let lanes = vectors.checked_mul(V::LANES)?;
+    sheet.in_bounds([lanes, if V::MASKS { sheet.lanes } else { lanes }], DEPTHWISE)?.then_some(())?;
     let Sheet { rows, lines, taps, .. } = *sheet;
     if const { A::SHARES_INPUTS && !DEPTHWISE }
         && vectors == 1

@@ -60,6 +60,13 @@ const fn broadcasts(reading: usize) -> bool {
     reading == BROADCAST || reading == SHARED
 }
 
+/// Whether one of a tile's `vectors` may have fewer lanes than a register. Masks would slow the
+/// depthwise tiles that are several registers wide.
+#[inline(always)]
+const fn masks<A: Math, V: Register<A>>(reading: usize, vectors: usize, vector: usize) -> bool {
+    V::MASKS && (vectors == 1 || reading == STACKED || reading == BROADCAST && vector + 1 == vectors)
+}
+
 impl Reading {
     #[inline(always)]
     pub fn new(depthwise: bool, row_step: usize, tap_step: usize) -> Self {
@@ -170,7 +177,7 @@ unsafe fn tiles<
             move || {
                 let Sheet { start, runs, taps, rows, .. } = *sheet;
                 let Series { input, output, lane, count, across, repeats, ref run_steps } = *series;
-                let steps = Steps::new(sheet);
+                let mut steps = Steps::new(sheet);
                 let first = input.wrapping_add(if broadcasts(READING) { 0 } else { lane });
                 let weights = sheet.weights.as_ptr().wrapping_add(steps.lane::<A>(lane));
                 let (output, width) = (output + lane, VECTORS * V::LANES);
@@ -193,6 +200,10 @@ unsafe fn tiles<
                     let (mut output, mut lane) =
                         (output.wrapping_add(turn.wrapping_mul(repeats.steps[1])), lane);
                     for _ in 0..count {
+                        if const { masks::<A, V>(READING, VECTORS, VECTORS - 1) } {
+                            let last = if READING == STACKED { lane } else { lane + width - V::LANES };
+                            steps.mask = ((1_u32 << (sheet.lanes - last).min(V::LANES)) - 1) as u16;
+                        }
                         let mut tile = Tile::<V, ROWS, VECTORS>::new::<A, READING>(start, lane);
                         if const { READING == 1 || READING == 2 }
                             && let Some(&Some([[x, w], [x_step, w_step]])) = run_steps.first()
@@ -213,7 +224,7 @@ unsafe fn tiles<
                                 );
                             }
                         }
-                        tile.finish::<A, READING>(sheet, output, lane);
+                        tile.finish::<A, READING>(sheet, output, lane, steps.mask);
                         (first, weights) =
                             (first.wrapping_add(moves[0]), weights.wrapping_add(moves[1]));
                         (output, lane) = (output.wrapping_add(moves[2]), lane + moves[3]);
@@ -240,6 +251,8 @@ struct Steps {
     /// Between taps in the input. An addition that scales its step would take twice as long.
     tap_bytes: usize,
     zero_point: i8,
+    /// The lanes that the last vector has.
+    mask: u16,
 }
 
 impl Steps {
@@ -249,16 +262,17 @@ impl Steps {
         let (row, line, tap) = (rows.steps[0], lines.steps[0], taps.steps);
         let bytes = tap[0].wrapping_mul(size_of::<A::Inputs>());
         let tap_bytes = if HOSTED { hidden(bytes) } else { bytes };
-        Self { row, line, tap, panel, tap_bytes, zero_point }
+        Self { row, line, tap, panel, tap_bytes, zero_point, mask: u16::MAX }
     }
 
     /// A register of the inputs at `from`.
     #[inline(always)]
-    unsafe fn load<A: Math, V: Register<A>, const READING: usize>(self, from: *const A::Inputs) -> V::Inputs {
+    unsafe fn load<A: Math, V: Register<A>, const READING: usize, const VECTORS: usize>(self, from: *const A::Inputs) -> V::Inputs {
         // SAFETY: the caller has the instruction set, and one input there or one for each lane.
         unsafe {
             match const { broadcasts(READING) } {
                 true => V::broadcast(from),
+                false if const { masks::<A, V>(READING, VECTORS, 0) } => V::load_some_inputs(from, self.mask),
                 false => V::centre(V::load_inputs(from), self.zero_point),
             }
         }
@@ -339,7 +353,7 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
                 let input = input.add(row * steps.row);
                 for vector in 0..VECTORS {
                     let lane = if READING == BROADCAST { 0 } else { vector * V::LANES };
-                    let x = steps.load::<A, V, READING>(input.add(lane));
+                    let x = steps.load::<A, V, READING, VECTORS>(input.add(lane));
                     self.0[row][vector] = V::mul_add(self.0[row][vector], x, w[vector]);
                 }
             });
@@ -376,7 +390,7 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
                 unrolled!(row in 0..ROWS => {
                     for offset in 0..if row + 1 < ROWS { stride } else { TAPS } {
                         if offset < TAPS {
-                            let x = steps.load::<A, V, READING>(next);
+                            let x = steps.load::<A, V, READING, VECTORS>(next);
                             for back in 0..3 {
                                 if back <= row && offset + back * stride < TAPS {
                                     let sums = &mut self.0[row - back][vector];
@@ -422,6 +436,7 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
         sheet: &Sheet<'_, A>,
         at: usize,
         lane: usize,
+        mask: u16,
     ) where
         V: Register<A>,
     {
@@ -439,7 +454,8 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
                 let mut earlier = output.cast_const();
                 unrolled!(row in 0..ROWS => {
                     for vector in 0..VECTORS {
-                        let sums = V::load(earlier.add(vector * vector_step));
+                        let from = earlier.add(vector * vector_step);
+                        let sums = if masks::<A, V>(READING, VECTORS, vector) { V::load_some(from, mask) } else { V::load(from) };
                         self.0[row][vector] = V::add(self.0[row][vector], sums);
                     }
                     earlier = opaque(earlier.wrapping_add(row_step));
@@ -456,7 +472,8 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
             }
             unrolled!(row in 0..ROWS => {
                 for vector in 0..VECTORS {
-                    V::store(self.0[row][vector], output.add(vector * vector_step));
+                    let (sums, to) = (self.0[row][vector], output.add(vector * vector_step));
+                    if masks::<A, V>(READING, VECTORS, vector) { V::store_some(sums, to, mask) } else { V::store(sums, to) }
                 }
                 output = opaque(output.wrapping_add(row_step)).cast_mut();
             });

@@ -60,8 +60,8 @@ unsafe fn pin<V: Copy>(sums: V) -> V {
 // `max` and `min` return their second operand when either is NaN, so the sum goes second.
 macro_rules! float {
     ($math:ident in $register:ident, $enable:ident, $rows:tt or $depthwise_rows:tt:
-        $splat:ident $fma:ident $add:ident $min:ident $max:ident) => {
-        register!($math in $register, $enable, $rows or $depthwise_rows {
+        $splat:ident $fma:ident $add:ident $min:ident $max:ident $(, masks $masks:literal $load:ident $store:ident)?) => {
+        register!($math in $register, $enable, $rows or $depthwise_rows $(masks $masks)? {
             broadcast(from: *const $math) = $splat(*from);
             load_inputs(from: *const $math) = read(from);
             load_weights(from: *const $math) = read(from);
@@ -69,14 +69,19 @@ macro_rules! float {
             add(a: Self, b: Self) = $add(a, b);
             pin(sums: Self) = pin(sums);
             clamp(sums: Self, low: $math, high: $math) = $min($splat(high), $max($splat(low), sums));
+            $(load_some(from: *const $math, mask: u16) = $load(mask as _, from);
+            load_some_inputs(from: *const $math, mask: u16) = $load(mask as _, from);
+            store_some(sums: Self, to: *mut $math, mask: u16) -> () = $store(to, mask as _, sums);)?
         });
     };
 }
 
 float!(f32 in __m256, with_avx2, [9, 6, 2, 2] or [5, 5, 2, 2]: _mm256_set1_ps _mm256_fmadd_ps _mm256_add_ps _mm256_min_ps _mm256_max_ps);
 float!(f64 in __m256d, with_avx2, [6, 6, 2, 2] or [5, 5, 2, 2]: _mm256_set1_pd _mm256_fmadd_pd _mm256_add_pd _mm256_min_pd _mm256_max_pd);
-float!(f32 in __m512, with_avx512, [9, 8, 8, 6] or [8, 8, 2, 2]: _mm512_set1_ps _mm512_fmadd_ps _mm512_add_ps _mm512_min_ps _mm512_max_ps);
-float!(f64 in __m512d, with_avx512, [6; 4] or [5, 5, 2, 2]: _mm512_set1_pd _mm512_fmadd_pd _mm512_add_pd _mm512_min_pd _mm512_max_pd);
+float!(f32 in __m512, with_avx512, [9, 8, 8, 6] or [8, 8, 2, 2]: _mm512_set1_ps _mm512_fmadd_ps _mm512_add_ps _mm512_min_ps _mm512_max_ps,
+    masks true _mm512_maskz_loadu_ps _mm512_mask_storeu_ps);
+float!(f64 in __m512d, with_avx512, [6; 4] or [5, 5, 2, 2]: _mm512_set1_pd _mm512_fmadd_pd _mm512_add_pd _mm512_min_pd _mm512_max_pd,
+    masks true _mm512_maskz_loadu_pd _mm512_mask_storeu_pd);
 
 // The weights of `i8` are widened as they are loaded.
 macro_rules! bytes {

@@ -22,7 +22,7 @@ use super::{pixels, winograd};
 use super::place::Place;
 use super::region::Region;
 use super::segment::Span;
-use crate::arch::{Disjoint, HOSTED, Lodger, Math, Multiply, Sheet, Simd, WORDS};
+use crate::arch::{self, Disjoint, HOSTED, Lodger, Math, Multiply, Sheet, Simd, WORDS};
 use crate::conv::{ConvElement, Ends};
 use crate::cpu::scratch::Scratch;
 use crate::window::nonzero;
@@ -209,7 +209,7 @@ impl<T: ConvElement> Job<'_, T> {
                 || work.last_taps && self.ends.clamp.is_some()
             {
                 for component in 0..self.nest.components() {
-                    (self.kernel)(self.simd, self.sheet(work, output, component).as_mut()?)?;
+                    self.run_kernel(self.sheet(work, output, component).as_mut()?)?;
                 }
             }
             if !work.place.next_sheet()? {
@@ -281,7 +281,12 @@ impl<T: ConvElement> Job<'_, T> {
     }
 
     pub fn in_place(&self, block: Block) -> InPlace {
-        self.nest.in_place::<T>(block.lanes.len.is_multiple_of(self.width))
+        self.nest.in_place::<T>(self.is_whole(block.lanes.len))
+    }
+
+    /// Whether the kernel touches no more than `lanes` lanes of its input and its output.
+    pub fn is_whole(&self, lanes: usize) -> bool {
+        lanes.is_multiple_of(self.width) || arch::masks::<MathOf<T>>(self.simd)
     }
 
     /// The lanes of a row of sums in scratch. Winograd's transforms read them all, so floats there

@@ -14,7 +14,7 @@ use super::nest::{Dim, Nest, Side, Steps};
 use super::place::Place;
 use super::segment::{Cursor, Span};
 use super::tiling::panel_regions;
-use crate::arch::{HOSTED, Math, Simd};
+use crate::arch::{Dot, HOSTED, Math, Simd};
 use crate::conv::{ConvElement, Scaling, Weights};
 use crate::cpu::scratch::Scratch;
 use crate::cpu::walk::Loop;
@@ -71,7 +71,7 @@ impl<'a, T: ConvElement> PanelsMut<'a, T> {
         let scales = if T::QUANTIZED_BITS.is_some() { lanes } else { 0 };
         Some(Self {
             weights: scratch.take(weights)?,
-            bias: scratch.take(lanes)?,
+            bias: scratch.take(lanes * <MathOf<T>>::BIASES)?,
             multipliers: scratch.take(scales)?,
             shifts: scratch.take(scales)?,
         })
@@ -274,6 +274,12 @@ impl<'a, T: ConvElement> Plain<'a, T> {
         for outer in 0..nest.outer.count {
             let block = Block { outer, lanes: Span { start: 0, len: nest.lanes.count } };
             self.pack(simd, block, &mut place, &mut panels.skip(nest, block)?)?;
+        }
+        if const { <MathOf<T>>::BIASES > 1 } {
+            let (bias, centred) = panels.bias.split_at_mut_checked(nest.room.lanes)?;
+            let sources = [try_cast_slice(panels.weights).ok()?, try_cast_slice(bias).ok()?];
+            let zero_point = self.scaling.zero_points()[0] as i8;
+            Dot::centre(zero_point, nest.room.window, sources, try_cast_slice_mut(centred).ok()?);
         }
         Some(())
     }

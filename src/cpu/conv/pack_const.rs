@@ -7,7 +7,7 @@ use super::pack::panel;
 use super::recast::{Byte, Raw};
 use super::schedule::{Route, Schedule};
 use super::tiling::panel_regions;
-use crate::arch::Math;
+use crate::arch::{Dot, Math};
 use crate::conv::Weights;
 use crate::cpu::scratch::ALIGN;
 
@@ -52,6 +52,11 @@ macro_rules! pack_nest {
                 });
             });
         });
+        if <MathOf<$type>>::BIASES > 1 {
+            let (packed, rest) = buffer.split_at_mut(bias_at);
+            let (bias, centred) = rest.split_at_mut(bias_bytes).0.split_at_mut(bias_bytes / 2);
+            Dot::centre(weights.scaling.zero_points()[0] as i8, window, [packed, bias], centred);
+        }
     }};
 }
 

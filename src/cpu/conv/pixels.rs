@@ -103,6 +103,7 @@ impl<T: ConvElement> Job<'_, T> {
         let (weights, bias) =
             try_cast_slice_mut(spare).ok()?.split_at_mut_checked(nest.room.window * panel)?;
         let (len, pitch) = place.lay_out_rows(self.width)?;
+        let in_place = self.writes_rows(place);
         // The last register of the last row reads on past the copy.
         staged.get_mut(..len + TILE)?.fill(Zeroable::zeroed());
 
@@ -116,11 +117,26 @@ impl<T: ConvElement> Job<'_, T> {
                 <[Acc<T>]>::fill(repeated, *packed.get(lane)?);
             }
             bias.get_mut(..pitch)?.fill(*panels.bias.get(lane)?);
-            self.multiply_rows(place, pitch, staged, (try_cast_slice(weights).ok()?, bias), sums)?;
-            self.write_rows(place, sums, origin.output, output)?;
+            let (lane, start) = ((try_cast_slice(weights).ok()?, &*bias), place.first_output(origin.output));
+            if let Some(pixels) = in_place {
+                place.use_tensor(Side::Output, origin);
+                self.multiply_rows(place, pixels, staged, lane, output.cast()?.after(start)?)?;
+            } else {
+                self.multiply_rows(place, pitch, staged, lane, (&mut *sums).into())?;
+                self.write_rows(place, sums, start, output)?;
+            }
         }
         place.spare = spare;
         Some(())
+    }
+
+    /// The pixels of a row, if the kernel can write the box's rows to the output.
+    fn writes_rows(&self, place: &Place<'_>) -> Option<usize> {
+        let (nest, dim) = (self.nest, self.nest.pixel_dim()?);
+        let pixels = place.cursors.get(dim)?.outputs.len;
+        let forwards = nest.dims.get(dim)?.steps.output == 1 && nest.origin.output == 0;
+        let lone = place.cursors.iter().map(|cursor| cursor.outputs.len).product::<usize>() == pixels;
+        (T::NATIVE && forwards && !lone && self.is_whole(pixels)).then_some(pixels)
     }
 
     fn stage_rows(
@@ -144,7 +160,7 @@ impl<T: ConvElement> Job<'_, T> {
         pitch: usize,
         input: &[Inputs<T>],
         (weights, bias): (&[Packs<T>], &[Acc<T>]),
-        sums: &mut [Acc<T>],
+        mut sums: Disjoint<'_, Acc<T>>,
     ) -> Option<()> {
         let runs = take(&mut place.runs);
         let (mut walk, mut count) = (place.taps_down_rows()?, 0);
@@ -169,7 +185,7 @@ impl<T: ConvElement> Job<'_, T> {
             let mut sheet = Sheet {
                 input: input.get(from..)?,
                 weights,
-                output: sums.get_mut(to..)?.into(),
+                output: sums.skip(to)?.into(),
                 start: Start::Bias(bias),
                 clamp: self.ends.clamp.and_then(T::kernel_clamp),
                 runs: runs.get(..count)?,
@@ -191,12 +207,12 @@ impl<T: ConvElement> Job<'_, T> {
         &self,
         place: &mut Place<'_>,
         sums: &[Acc<T>],
-        mut start: usize,
+        start: usize,
         output: &mut Disjoint<'_, T>,
     ) -> Option<()> {
-        let (mut walk, pixels) = place.rows(|Cursor { outputs, steps, .. }, dim| {
-            start = start.wrapping_add(outputs.start.wrapping_mul(dim.steps.output));
-            Stretch { count: outputs.len, steps: [steps.output, dim.steps.output] }
+        let (mut walk, pixels) = place.rows(|Cursor { outputs, steps, .. }, dim| Stretch {
+            count: outputs.len,
+            steps: [steps.output, dim.steps.output],
         })?;
         let rows = walk.take_long(4);
         walk.visit([0, start], |at| {
@@ -233,6 +249,12 @@ impl Place<'_> {
             sums *= if index == pixels { pitch } else { cursor.outputs.len };
         }
         Some((inputs, pitch))
+    }
+
+    /// Where the box starts in an output with this `origin`.
+    fn first_output(&self, origin: usize) -> usize {
+        let starts = self.cursors.iter().zip(&self.nest.dims);
+        starts.fold(origin, |at, (cursor, dim)| at.wrapping_add(cursor.outputs.start.wrapping_mul(dim.steps.output)))
     }
 
     /// The loops from row to row and the loop along a row, of those that `each` dim makes.

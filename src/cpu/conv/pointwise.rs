@@ -102,7 +102,7 @@ pub fn run<T: ConvElement>(
                 any_order: false,
                 zero_point: ends.input_zero_point as i8,
             };
-            (job.kernel)(job.simd, &mut sheet)?;
+            job.run_kernel(&mut sheet)?;
             if !output_in_place {
                 let rows = Stretch { count: rows, steps: [step, features] };
                 job.write(sums, [0, at], rows, block, &panels, &mut output)?;

@@ -94,7 +94,7 @@ struct Costs {
 
 impl Costs {
     fn new<T: ConvElement>(job: &Job<'_, T>, threads: usize) -> Self {
-        let in_place = job.nest.in_place::<T>(job.nest.lanes.count.is_multiple_of(job.width));
+        let in_place = job.nest.in_place::<T>(job.is_whole(job.nest.lanes.count));
         let stage = if in_place.input { 0.0 } else { STAGE_INPUT };
         let pack = if let Source::Packed(_) = job.source { 0.0 } else { PACK_WEIGHT };
         Self { threads, panel: <MathOf<T>>::PANEL, width: job.width, stage, pack }

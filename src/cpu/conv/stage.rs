@@ -1,13 +1,13 @@
 //! The way into the kernel's buffers and out of them, for tensors that it cannot work on in place.
 
 use super::compute::{Acc, Input, Inputs, MathOf};
-use super::driver::Job;
+use super::driver::{Job, Source};
 use super::nest::Side;
 use super::pack::{Block, Panels};
 use super::place::{Copying, Place};
 use super::pairs;
 use super::tiling::Room;
-use crate::arch::{Disjoint, HOSTED, Math, Rescaling, Sink, Start, Stretch, Sums};
+use crate::arch::{Disjoint, Dot, HOSTED, Math, Rescaling, Sheet, Sink, Start, Stretch, Sums};
 use crate::conv::ConvElement;
 
 impl<T: ConvElement> Job<'_, T> {
@@ -50,7 +50,7 @@ impl<T: ConvElement> Job<'_, T> {
         staged: &mut [Inputs<T>],
     ) -> Option<()> {
         let (nest, simd, zero_point) = (self.nest, self.simd, self.ends.input_zero_point);
-        let panel = <MathOf<T>>::PANEL;
+        let panel = block.padded::<T>();
         place.lay_out_kernel(Side::Input, panel);
         if const { pairs::serves::<T>() } && nest.depth > 1 {
             return self.stage_pairs(block, place, staged);
@@ -88,6 +88,19 @@ impl<T: ConvElement> Job<'_, T> {
             false => Start::Output,
         };
         (start, self.ends.clamp.filter(|_| last && direct).and_then(T::kernel_clamp))
+    }
+
+    /// Runs the kernel. Packed weights know the zero point's share in a sheet that has every tap.
+    #[inline(always)]
+    pub fn run_kernel(&self, sheet: &mut Sheet<'_, MathOf<T>>) -> Option<()> {
+        let Room { lanes, window, .. } = self.nest.room;
+        if const { <MathOf<T>>::BIASES > 1 }
+            && let (Source::Packed(_), Start::Bias(bias)) = (&self.source, sheet.start)
+            && sheet.runs.len() * sheet.taps.count == window
+        {
+            (sheet.start, sheet.zero_point) = (Start::Bias(bias.get(lanes..)?), Dot::NEUTRAL);
+        }
+        (self.kernel)(self.simd, sheet)
     }
 
     /// Whether the kernel takes `block`'s sums to outputs itself.

@@ -118,7 +118,7 @@ pub const fn weights_len<T: ConvElement>(lanes: usize, taps: usize) -> usize {
 /// The bytes of `weights` weights, and of the bias, multipliers and shifts of `lanes` lanes.
 pub const fn panel_regions<T: ConvElement>(weights: usize, lanes: usize) -> [usize; 4] {
     let scales = region::<i32>(if T::QUANTIZED_BITS.is_some() { lanes } else { 0 });
-    [region::<<MathOf<T> as Math>::Weights>(weights), region::<Acc<T>>(lanes), scales, scales]
+    [region::<<MathOf<T> as Math>::Weights>(weights), region::<Acc<T>>(lanes.saturating_mul(<MathOf<T>>::BIASES)), scales, scales]
 }
 
 impl Nest {
@@ -130,6 +130,12 @@ impl Nest {
     /// The lanes of one turn that have packed weights.
     pub const fn stored_lanes<T: ConvElement>(&self) -> usize {
         if HOSTED { self.padded_lanes::<T>() } else { self.lanes.count }
+    }
+
+    /// The lanes of a depthwise box whose inputs are copied. One register of floats would wait for its sums.
+    const fn staged_lanes<T: ConvElement>(&self) -> usize {
+        let panels = if HOSTED && <MathOf<T>>::FLOAT { 2 } else { 1 };
+        min(panels * <MathOf<T>>::PANEL, nonzero(self.padded_lanes::<T>()))
     }
 
     /// How many weights are packed whole.
@@ -179,7 +185,7 @@ impl Nest {
         let (weight, sum) = (size_of::<<MathOf<T> as Math>::Weights>(), size_of::<Acc<T>>());
         let in_place = self.in_place::<T>(self.lanes.count.is_multiple_of(<MathOf<T>>::GRAIN));
         let along_pixels = self.pixel_dim().is_some();
-        let staged_lanes = if self.depthwise && !along_pixels { panel } else { 1 };
+        let staged_lanes = if self.depthwise && !along_pixels { self.staged_lanes::<T>() } else { 1 };
         let most_inputs = match in_place.input {
             true => usize::MAX,
             false => budget.input_bytes / size_of::<Inputs<T>>() / staged_lanes,
@@ -207,8 +213,9 @@ impl Nest {
         // The bias, multiplier and shift of a lane share the weights' budget.
         let fit = weight_bytes / nonzero(taps * weight + sum + 8);
         let fit = if in_place.output { fit } else { min(fit, budget.lanes) };
-        self.box_lanes = match self.depthwise && !in_place.input || along_pixels {
-            true => panel,
+        self.box_lanes = match self.depthwise && !in_place.input {
+            _ if along_pixels => panel,
+            true => staged_lanes,
             false => min(lanes, balanced(lanes.div_ceil(strip), fit / strip) * strip),
         };
 

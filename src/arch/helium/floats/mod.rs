@@ -36,7 +36,7 @@ pub(super) fn multiply<A: Math, const DEPTHWISE: bool>(sheet: &mut Sheet<'_, A>)
     sheet.weights = sheet.weights.get(..sheet.weights.len().saturating_sub(idle))?;
     let biased =
         !matches!(sheet.start, Start::Bias(bias) if bias.len() < lanes.saturating_add(idle));
-    (biased && sheet.in_bounds(lanes, DEPTHWISE)?).then_some(())?;
+    (biased && sheet.in_bounds([lanes; 2], DEPTHWISE)?).then_some(())?;
     let Sheet { rows, lines, taps, start, .. } = *sheet;
     let open = [f32::NEG_INFINITY, f32::INFINITY].map(f32::to_bits);
     let bounds = sheet.clamp.map_or(Ok(open), bytemuck::try_cast).ok()?;
