@@ -13,13 +13,15 @@
 //! In a depthwise one they are groups, and each lane has its own input. Weights are packed as
 //! `[panel][tap][lane]`, with [`Math::PANEL`] lanes a panel.
 
+mod cover;
 mod lanes;
 mod sheet;
 pub mod sink;
 mod tile;
 
 pub use lanes::Lanes;
-pub use sheet::{Multiplying, Sheet, Start, Stretch};
+pub use cover::Multiplying;
+pub use sheet::{Sheet, Start, Stretch};
 pub use sink::{Rescaling, Sink};
 pub use tile::SHARED_ROWS;
 

@@ -1,9 +1,8 @@
-//! The safe description of a kernel's work, its bounds check, and its division into tiles.
+//! The safe description of a kernel's work and its bounds check.
 
 use bytemuck::{Pod, Zeroable};
 
-use super::tile::{self, Reading, SHARED_ROWS, Series};
-use super::{Register, Routine, Sink};
+use super::Sink;
 use crate::arch::{HOSTED, Math};
 use crate::window::nonzero;
 
@@ -88,14 +87,14 @@ pub struct Sheet<'a, A: Math> {
 impl<A: Math> Sheet<'_, A> {
     /// How many rows apart dilated taps are, if rows that far apart are enough to share their inputs.
     #[inline(always)]
-    fn phases(&self) -> Option<usize> {
+    pub(super) fn phases(&self) -> Option<usize> {
         let (row, tap) = (self.rows.steps[0], self.taps.steps[0]);
         let phases = (tap > row && self.rows.count >= 6).then(|| tap.checked_div(row))??;
         (phases * row == tap && phases <= self.rows.count / 3).then_some(phases)
     }
 
     /// Every `period`th row from `first` on.
-    fn every(&mut self, first: usize, period: usize) -> Option<Sheet<'_, A>> {
+    pub(super) fn every(&mut self, first: usize, period: usize) -> Option<Sheet<'_, A>> {
         let Stretch { count, steps } = self.rows;
         Some(Sheet {
             input: self.input.get(first * steps[0]..).unwrap_or_default(),
@@ -156,166 +155,4 @@ impl<A: Math> Sheet<'_, A> {
         })?;
         Some(ends && input < self.input.len() && weight < self.weights.len())
     }
-}
-
-/// Computes a sheet, or returns `None` if it reaches outside a buffer.
-pub struct Multiplying<'a, 's, A: Math, const DEPTHWISE: bool>(pub &'a mut Sheet<'s, A>);
-
-impl<A: Math, const DEPTHWISE: bool> Routine<A> for Multiplying<'_, '_, A, DEPTHWISE> {
-    #[inline(always)]
-    unsafe fn run<V: Register<A>>(self) -> Option<()> {
-        // SAFETY: the caller has the instruction set.
-        unsafe { multiply::<A, V, DEPTHWISE>(self.0) }
-    }
-}
-
-/// # Safety
-///
-/// The processor has `V`'s instruction set.
-unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
-    sheet: &mut Sheet<'_, A>,
-) -> Option<()> {
-    if const { HOSTED && DEPTHWISE }
-        && let Some(phases) = sheet.phases()
-    {
-        // SAFETY: the caller has the instruction set.
-        return (0..phases).try_for_each(|phase| unsafe {
-            multiply::<A, V, DEPTHWISE>(&mut sheet.every(phase, phases)?)
-        });
-    }
-    let (vectors, whole) = (sheet.lanes.div_ceil(V::LANES), sheet.lanes / V::LANES * V::LANES);
-    if const { V::MASKS && DEPTHWISE } && vectors > 1 && whole < sheet.lanes {
-        // Only the tiles that are one register wide have masks.
-        // SAFETY: the caller has the instruction set.
-        return [0, whole].into_iter().try_for_each(|first| unsafe {
-            multiply::<A, V, DEPTHWISE>(&mut sheet.strip(first, whole, true)?)
-        });
-    }
-    let lanes = vectors.checked_mul(V::LANES)?;
-    sheet.in_bounds([lanes, if V::MASKS { sheet.lanes } else { lanes }], DEPTHWISE)?.then_some(())?;
-    let Sheet { rows, lines, taps, .. } = *sheet;
-    if const { A::SHARES_INPUTS && !DEPTHWISE }
-        && vectors == 1
-        && rows.steps[0] == taps.steps[0]
-        && rows.count >= SHARED_ROWS
-    {
-        let (input, count) = (sheet.input.as_ptr(), rows.count / SHARED_ROWS);
-        let series = Series { input, output: 0, lane: 0, count, across: false, repeats: [lines; _], run_steps: [None; _] };
-        // SAFETY: the tiles are the first rows of the sheet, and `in_bounds` has passed for it.
-        unsafe { tile::shared::<A, V>()(sheet, &series) };
-        if rows.count == count * SHARED_ROWS {
-            return Some(());
-        }
-        // SAFETY: the caller has the instruction set.
-        return unsafe { multiply::<A, V, DEPTHWISE>(&mut sheet.every(count * SHARED_ROWS, 1)?) };
-    }
-    let sheet = &*sheet;
-    let reading = Reading::new(DEPTHWISE, rows.steps[0], taps.steps[0]);
-    let run_steps = [if const { HOSTED && DEPTHWISE } { tile::run_steps(sheet) } else { None }; _];
-
-    // This is for the gradient of a 3×3 filter, which then reads each of its tensors once.
-    if const { HOSTED && DEPTHWISE && A::FLOAT }
-        && [rows.count, lines.count] == [3, 3]
-        && taps.count > 3
-        && let Some(tiles) = tile::stacked::<A, V>(reading)
-    {
-        for lane in (0..vectors).map(|vector| vector * V::LANES) {
-            let (input, repeats) = (sheet.input.as_ptr(), [Stretch::ONCE; _]);
-            let series =
-                Series { input, output: 0, lane, count: 1, across: false, repeats, run_steps };
-            // SAFETY: the tiles cover the sheet once, and `in_bounds` has passed for it.
-            unsafe { tiles(sheet, &series) };
-        }
-        return Some(());
-    }
-
-    let mut wide = match rows.count {
-        ..=2 => const { tile::most_vectors::<A, V>(DEPTHWISE, 2) },
-        _ => const { tile::most_vectors::<A, V>(DEPTHWISE, 3) },
-    };
-    if const { HOSTED && V::LANES == A::PANEL } {
-        // A narrow strip at the end would make little of each input.
-        wide = vectors.div_ceil(nonzero(vectors.div_ceil(wide)));
-    } else if HOSTED {
-        wide = wide.min(vectors.next_power_of_two());
-    }
-
-    // Tiles of even height: a short one at the end could not hide the multiply-add's latency.
-    let tallest = const { tile::most_rows::<A, V>(DEPTHWISE) };
-    let tiles = rows.count.div_ceil(nonzero(*tallest.get(if HOSTED { wide - 1 } else { 0 })?));
-    let height = rows.count.div_ceil(nonzero(tiles));
-    let tall = rows.count - tiles * height.saturating_sub(1);
-    let short = height.saturating_sub(1);
-    let bands =
-        || {
-            (0..2).map(move |band| {
-                if band == 0 { (0, height, tall) } else { (tall * height, short, tiles - tall) }
-            })
-        };
-
-    let run = |[line, row, vector]: [usize; 3],
-               [height, width]: [usize; 2],
-               count,
-               across,
-               repeats: Stretch| {
-        let at = |side: usize| {
-            line.wrapping_mul(lines.steps[side]).wrapping_add(row.wrapping_mul(rows.steps[side]))
-        };
-        let (input, output) =
-            (sheet.input.as_ptr().wrapping_add(at(0)), at(1));
-        if count > 0 && repeats.count > 0 {
-            let series = Series {
-                input,
-                output,
-                lane: vector * V::LANES,
-                count,
-                across,
-                repeats: [repeats; _],
-                run_steps,
-            };
-            // SAFETY: the loops below cover the sheet once, and `in_bounds` has passed for it.
-            unsafe { tile::pick::<A, V, DEPTHWISE>(height, width, reading)(sheet, &series) };
-        }
-    };
-
-    // Going across all the lanes touches the input and the output in memory order. Going down
-    // keeps one strip of weights in the cache, which matters when they do not all fit.
-    let (strips, rest) = (vectors / nonzero(wide), vectors % nonzero(wide));
-    let weight_bytes =
-        (taps.count * sheet.runs.len()).saturating_mul(sheet.lanes * size_of::<A::Weights>());
-    // Whole cache lines of a depthwise strip stay too, for the next line of outputs to read again.
-    let line_bytes =
-        (rows.count * sheet.runs.len()).saturating_mul(sheet.lanes * size_of::<A::Inputs>());
-    let rereads = DEPTHWISE && V::LANES == A::PANEL && lines.count > 1 && line_bytes > 40 << 10;
-    if HOSTED
-        && !rereads
-        && (wide * V::LANES).is_multiple_of(A::PANEL)
-        && strips >= 3
-        && weight_bytes <= 24 << 10
-    {
-        for line in 0..lines.count {
-            for (first, height, count) in bands() {
-                let down =
-                    Stretch { count, steps: rows.steps.map(|step| step.wrapping_mul(height)) };
-                run([line, first, 0], [height, wide], strips, true, down);
-                run([line, first, vectors - rest], [height, rest], rest.min(1), true, down);
-            }
-        }
-        return Some(());
-    }
-    for vector in (0..vectors.div_ceil(nonzero(wide))).map(|strip| strip * wide) {
-        for line in 0..if HOSTED { 1 } else { lines.count } {
-            for (row, height, count) in bands() {
-                let repeats = if HOSTED { lines } else { Stretch::ONCE };
-                run(
-                    [line, row, vector],
-                    [height, (vectors - vector).min(wide)],
-                    count,
-                    false,
-                    repeats,
-                );
-            }
-        }
-    }
-    Some(())
 }

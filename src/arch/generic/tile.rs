@@ -2,21 +2,30 @@
 #![expect(unused_assignments, reason = "a pointer also steps past the last unrolled row")]
 #![expect(clippy::needless_range_loop, reason = "the indices are registers, and must unroll")]
 
-use super::{Register, Sheet, Start, Stretch};
+use super::{Register, Sheet, Start};
 use crate::arch::{HOSTED, Math, hidden, opaque};
 use crate::window::min;
 
-/// Some tiles of one size: each lies below the last, or to its right if it is whole panels wide.
+/// Where one tile lies from the one before.
+#[derive(Clone, Copy)]
+pub enum Way {
+    Rows,
+    Lines,
+    /// Only for tiles that are whole panels wide.
+    Lanes,
+}
+
+/// Some tiles of one size.
 pub struct Series<A: Math> {
     /// At the first tile's first row, and lane 0.
     pub input: *const A::Inputs,
     pub output: usize,
     pub lane: usize,
     pub count: usize,
-    pub across: bool,
-    /// How often it is repeated, in the input and in the output. A microcontroller has no stack for
-    /// this or the next.
-    pub repeats: [Stretch; HOSTED as usize],
+    /// A microcontroller's go along the rows. It has no stack for the next two either.
+    pub way: Way,
+    /// How often they are repeated, and which way.
+    pub repeats: [(usize, Way); HOSTED as usize],
     /// From [`run_steps`].
     pub run_steps: [Option<[[usize; 2]; 2]>; HOSTED as usize],
 }
@@ -175,30 +184,24 @@ unsafe fn tiles<
         V::enable(
             #[inline(always)]
             move || {
-                let Sheet { start, runs, taps, rows, .. } = *sheet;
-                let Series { input, output, lane, count, across, repeats, ref run_steps } = *series;
+                let Sheet { start, runs, taps, rows, lines, .. } = *sheet;
+                let Series { input, output, lane, count, way, repeats, ref run_steps } = *series;
                 let mut steps = Steps::new(sheet);
                 let first = input.wrapping_add(if broadcasts(READING) { 0 } else { lane });
                 let weights = sheet.weights.as_ptr().wrapping_add(steps.lane::<A>(lane));
                 let (output, width) = (output + lane, VECTORS * V::LANES);
                 // In the input, the weights, the output and the lanes.
-                let moves = match HOSTED && across {
-                    true => [
-                        if broadcasts(READING) { 0 } else { width },
-                        steps.lane::<A>(width),
-                        width,
-                        width,
-                    ],
-                    false => {
-                        [rows.steps[0].wrapping_mul(ROWS), 0, rows.steps[1].wrapping_mul(ROWS), 0]
-                    }
+                let moves = |way| match if HOSTED { way } else { Way::Rows } {
+                    Way::Rows => [rows.steps[0].wrapping_mul(ROWS), 0, rows.steps[1].wrapping_mul(ROWS), 0],
+                    Way::Lines => [lines.steps[0], 0, lines.steps[1], 0],
+                    Way::Lanes => [if broadcasts(READING) { 0 } else { width }, steps.lane::<A>(width), width, width],
                 };
-                let repeats = repeats.first().unwrap_or(&Stretch::ONCE);
-                for turn in 0..repeats.count {
-                    let (mut first, mut weights) =
-                        (first.wrapping_add(turn.wrapping_mul(repeats.steps[0])), weights);
-                    let (mut output, mut lane) =
-                        (output.wrapping_add(turn.wrapping_mul(repeats.steps[1])), lane);
+                let &(turns, outer) = repeats.first().unwrap_or(&(1, way));
+                let (outer, moves) = (moves(outer), moves(way));
+                for turn in 0..turns {
+                    let moved = |index: usize| turn.wrapping_mul(outer[index]);
+                    let (mut first, mut weights) = (first.wrapping_add(moved(0)), weights.wrapping_add(moved(1)));
+                    let (mut output, mut lane) = (output.wrapping_add(moved(2)), lane + moved(3));
                     for _ in 0..count {
                         if const { masks::<A, V>(READING, VECTORS, VECTORS - 1) } {
                             let last = if READING == STACKED { lane } else { lane + width - V::LANES };
