@@ -70,7 +70,12 @@ impl Dot {
 
     /// Writes `centred`: each lane's `bias` less the share of all its `window` taps. The buffers are
     /// the bytes of packed panels.
-    pub const fn centre(zero_point: i8, window: usize, [mut weights, mut bias]: [&[u8]; 2], mut centred: &mut [u8]) {
+    pub const fn centre(
+        zero_point: i8,
+        window: usize,
+        [mut weights, mut bias]: [&[u8]; 2],
+        mut centred: &mut [u8],
+    ) {
         const TAP: usize = Dot::PANEL * Dot::DEPTH;
         while let Some((panel, rest)) = centred.split_first_chunk_mut::<TAP>() {
             let mut sums = [0_i32; Self::PANEL];
@@ -125,10 +130,16 @@ impl Dot {
 /// features, whose inputs the rows share. Integers may be added in any order.
 fn multiply(simd: Simd, sheet: &mut Sheet<'_, Dot>) -> Option<()> {
     const MOST_RUNS: usize = 48;
-    let (Stretch { count, steps: [input_step, weight_step] }, bundles) = (sheet.taps, sheet.rows.steps[0]);
+    let (Stretch { count, steps: [input_step, weight_step] }, bundles) =
+        (sheet.taps, sheet.rows.steps[0]);
     let runs = sheet.runs.len().saturating_mul(bundles);
     let narrow = Dot::SHARES_INPUTS && sheet.lanes <= Dot::PANEL && sheet.rows.count >= SHARED_ROWS;
-    if !(narrow && input_step == 1 && runs <= MOST_RUNS && bundles < count && count.is_multiple_of(bundles)) {
+    if !(narrow
+        && input_step == 1
+        && runs <= MOST_RUNS
+        && bundles < count
+        && count.is_multiple_of(bundles))
+    {
         return native::dot(simd, sheet);
     }
     let mut starts = [[0; 2]; MOST_RUNS];
@@ -138,7 +149,10 @@ fn multiply(simd: Simd, sheet: &mut Sheet<'_, Dot>) -> Option<()> {
         }
     }
     let taps = Stretch { count: count / nonzero(bundles), steps: [bundles, bundles * weight_step] };
-    native::dot(simd, &mut Sheet { runs: starts.get(..runs)?, taps, output: sheet.output.skip(0, 0)?, ..*sheet })
+    native::dot(
+        simd,
+        &mut Sheet { runs: starts.get(..runs)?, taps, output: sheet.output.skip(0, 0)?, ..*sheet },
+    )
 }
 
 /// The sums of one output whose every input is `zero_point`. Padding is skipped and not read, so

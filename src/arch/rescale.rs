@@ -64,12 +64,14 @@ impl<Acc: Copy, T: Copy> Sums<'_, Acc, T> {
             if HOSTED
                 && lane_step == 1
                 && lanes - first >= N
-                && fits(rows, [from, to], N, [sums.len(), output.len()])
+                && let loops = [rows, Stretch { count: N, steps: [1; 2] }]
+                && Stretch::check(&loops, 0, from, sums.len()).is_some()
+                && Stretch::check(&loops, 1, to, output.len()).is_some()
             {
                 let (mut from, mut to) =
                     (sums.as_ptr().wrapping_add(from), output.start().wrapping_add(to));
                 for _ in 0..rows.count {
-                    // SAFETY: `fits` has checked the last row, and the others lie before it.
+                    // SAFETY: every row has been checked.
                     unsafe { *to.cast() = convert(&scales, &*from.cast()) };
                     (from, to) = (from.wrapping_add(rows.steps[0]), to.wrapping_add(rows.steps[1]));
                 }
@@ -87,13 +89,6 @@ impl<Acc: Copy, T: Copy> Sums<'_, Acc, T> {
         }
         Some(())
     }
-}
-
-/// Whether `rows` of `len` elements, from `at` on, go forwards and end within buffers of these `lens`.
-#[inline(always)]
-fn fits(rows: Stretch, at: [usize; 2], len: usize, lens: [usize; 2]) -> bool {
-    let end = |side: usize| rows.length(side)?.checked_add(at[side])?.checked_add(len);
-    (0..2).all(|side| end(side).is_some_and(|end| end <= lens[side]))
 }
 
 #[inline(always)]

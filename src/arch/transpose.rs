@@ -63,7 +63,10 @@ pub fn transpose<S: Pod, D: Pod>(
 }
 
 /// A rectangle of words, which need not be aligned.
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only x86-64 has wider registers"))]
+#[cfg_attr(
+    not(target_arch = "x86_64"),
+    allow(dead_code, reason = "only x86-64 has wider registers")
+)]
 pub struct Words {
     pub from: *const u32,
     pub to: *mut u32,

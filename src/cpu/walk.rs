@@ -188,8 +188,9 @@ impl<'a> Walk<'a> {
             && (0..2).all(|side| self.open().iter().any(|each| contiguous(side)(&each.stretch)))
         {
             let sides = [self.take(contiguous(0))?, self.take(contiguous(1))?];
-            return self
-                .visit(at, |[a, b]| arch::transpose(simd, from.get(a..)?, to.skip(b)?, sides, convert));
+            return self.visit(at, |[a, b]| {
+                arch::transpose(simd, from.get(a..)?, to.skip(b)?, sides, convert)
+            });
         }
         let rows = self.take_long(16);
         let loops = [self.take_innermost(), rows];

@@ -38,7 +38,9 @@ unsafe fn multiply<A: Math, V: Register<A>, const DEPTHWISE: bool>(
         return part(sheet.strip(whole, V::LANES, true)?);
     }
     let lanes = vectors.checked_mul(V::LANES)?;
-    sheet.in_bounds([lanes, if V::MASKS { sheet.lanes } else { lanes }], DEPTHWISE)?.then_some(())?;
+    sheet
+        .in_bounds([lanes, if V::MASKS { sheet.lanes } else { lanes }], DEPTHWISE)?
+        .then_some(())?;
 
     let Sheet { rows, lines, taps, .. } = *sheet;
     let reading = Reading::new(DEPTHWISE, rows.steps[0], taps.steps[0]);
@@ -106,13 +108,22 @@ unsafe fn cover<A: Math, V: Register<A>, const DEPTHWISE: bool>(
     let short = height.saturating_sub(1);
     let tall = rows.count - tiles * short;
     // The first row, the height and the number of the taller tiles, and of the shorter.
-    let sizes = || (0..2).map(move |size| if size == 0 { (0, height, tall) } else { (tall * height, short, tiles - tall) });
+    let sizes =
+        || {
+            (0..2).map(move |size| {
+                if size == 0 { (0, height, tall) } else { (tall * height, short, tiles - tall) }
+            })
+        };
 
-    let run = |[line, row, vector]: [usize; 3], [height, width]: [usize; 2], (count, way), repeats: (usize, Way)| {
+    let run = |[line, row, vector]: [usize; 3],
+               [height, width]: [usize; 2],
+               (count, way),
+               repeats: (usize, Way)| {
         let [input, output] = lines.stepped(rows.stepped([0; 2], row), line);
         if count > 0 && repeats.0 > 0 {
             let (input, lane) = (sheet.input.as_ptr().wrapping_add(input), vector * V::LANES);
-            let series = Series { input, output, lane, count, way, repeats: [repeats; _], run_steps };
+            let series =
+                Series { input, output, lane, count, way, repeats: [repeats; _], run_steps };
             // SAFETY: the loops below cover the sheet once.
             unsafe { tile::pick::<A, V, DEPTHWISE>(height, width, reading)(sheet, &series) };
         }
@@ -121,13 +132,24 @@ unsafe fn cover<A: Math, V: Register<A>, const DEPTHWISE: bool>(
     // Going across all the lanes touches the input and the output in memory order. Going down keeps
     // one strip in the cache: its weights, or the depthwise inputs that the next line reads again.
     let (strips, rest) = (vectors / nonzero(wide), vectors % nonzero(wide));
-    let weight_bytes = (taps.count * sheet.runs.len()).saturating_mul(sheet.lanes * size_of::<A::Weights>());
+    let weight_bytes =
+        (taps.count * sheet.runs.len()).saturating_mul(sheet.lanes * size_of::<A::Weights>());
     let rereads = DEPTHWISE && lines.count > 1;
-    if HOSTED && !rereads && (wide * V::LANES).is_multiple_of(A::PANEL) && strips >= 3 && weight_bytes <= 24 << 10 {
+    if HOSTED
+        && !rereads
+        && (wide * V::LANES).is_multiple_of(A::PANEL)
+        && strips >= 3
+        && weight_bytes <= 24 << 10
+    {
         for line in 0..lines.count {
             for (row, height, count) in sizes() {
                 run([line, row, 0], [height, wide], (strips, Way::Lanes), (count, Way::Rows));
-                run([line, row, vectors - rest], [height, rest], (rest.min(1), Way::Lanes), (count, Way::Rows));
+                run(
+                    [line, row, vectors - rest],
+                    [height, rest],
+                    (rest.min(1), Way::Lanes),
+                    (count, Way::Rows),
+                );
             }
         }
         return Some(());
@@ -135,7 +157,8 @@ unsafe fn cover<A: Math, V: Register<A>, const DEPTHWISE: bool>(
     for vector in (0..vectors.div_ceil(nonzero(wide))).map(|strip| strip * wide) {
         for line in 0..if HOSTED { 1 } else { lines.count } {
             for (row, height, count) in sizes() {
-                let (mut inner, mut outer) = ((count, Way::Rows), (if HOSTED { lines.count } else { 1 }, Way::Lines));
+                let (mut inner, mut outer) =
+                    ((count, Way::Rows), (if HOSTED { lines.count } else { 1 }, Way::Lines));
                 // With no stride, the tile of the next line has most of its inputs in the first-level cache.
                 if HOSTED && rereads && rows.steps[0] == taps.steps[0] {
                     (inner, outer) = (outer, inner);

@@ -19,8 +19,8 @@ mod sheet;
 pub mod sink;
 mod tile;
 
-pub use lanes::Lanes;
 pub use cover::Multiplying;
+pub use lanes::Lanes;
 pub use sheet::{Sheet, Start, Stretch};
 pub use sink::{Rescaling, Sink};
 pub use tile::SHARED_ROWS;
@@ -156,7 +156,8 @@ unsafe fn zip<V, E: Copy>(mut a: V, b: V, combine: impl Fn(E, E) -> E) -> V {
     for index in 0..size_of::<V>() / size_of::<E>() {
         // SAFETY: the index is within both.
         unsafe {
-            let (a, b) = ((&raw mut a).cast::<E>().add(index), (&raw const b).cast::<E>().add(index));
+            let (a, b) =
+                ((&raw mut a).cast::<E>().add(index), (&raw const b).cast::<E>().add(index));
             *a = combine(*a, *b);
         }
     }

@@ -31,7 +31,12 @@ impl Stretch {
 
     /// Checks that nested `loops`, from `start` on, stay within the `len` elements of buffer `side`.
     #[inline(always)]
-    pub(in crate::arch) fn check(loops: &[Self], side: usize, start: usize, len: usize) -> Option<()> {
+    pub(in crate::arch) fn check(
+        loops: &[Self],
+        side: usize,
+        start: usize,
+        len: usize,
+    ) -> Option<()> {
         let (mut first, mut last) = (start, start);
         for Self { count, steps } in loops {
             let step = *steps.get(side)? as isize;
@@ -109,7 +114,12 @@ impl<A: Math> Sheet<'_, A> {
 
     /// Up to `count` lanes from `first` on, which starts a panel.
     #[inline(always)]
-    pub(in crate::arch) fn strip(&mut self, first: usize, count: usize, depthwise: bool) -> Option<Sheet<'_, A>> {
+    pub(in crate::arch) fn strip(
+        &mut self,
+        first: usize,
+        count: usize,
+        depthwise: bool,
+    ) -> Option<Sheet<'_, A>> {
         Some(Sheet {
             input: self.input.get(if depthwise { first } else { 0 }..).unwrap_or_default(),
             weights: self.weights.get(first / A::PANEL * self.panel_step..).unwrap_or_default(),
@@ -126,7 +136,11 @@ impl<A: Math> Sheet<'_, A> {
     /// Whether everything that tiles touch is inside its buffer. They read the bias and the weights
     /// of `lanes` lanes, and `touched` lanes of the input and the output.
     #[cfg_attr(target_os = "none", inline(never))]
-    pub(in crate::arch) fn in_bounds(&self, [lanes, touched]: [usize; 2], depthwise: bool) -> Option<bool> {
+    pub(in crate::arch) fn in_bounds(
+        &self,
+        [lanes, touched]: [usize; 2],
+        depthwise: bool,
+    ) -> Option<bool> {
         let (last_lane, last_touched) = (lanes.checked_sub(1)?, touched.checked_sub(1)?);
         let spread = |side| self.rows.length(side)?.checked_add(self.lines.length(side)?);
         let outputs = match self.output.rescaling() {

@@ -31,10 +31,15 @@ impl Rescaling<'_> {
     pub fn suits([multipliers, shifts, bias]: [&[i32]; 3], products: usize) -> bool {
         // A negative number shows what is out of range, so that the loop has no branch.
         let (half, [least, most]) = (TAME_SUM / 2, [*TAME_SHIFTS.start(), *TAME_SHIFTS.end()]);
-        let signs = multipliers.iter().zip(shifts).zip(bias).fold(0, |signs, ((&multiplier, &shift), &bias)| {
-            let scale = multiplier.wrapping_sub(TAME_MULTIPLIER) | (-least).wrapping_sub(shift) | shift.wrapping_add(most);
-            signs | scale | bias.wrapping_add(half) | half.wrapping_sub(bias)
-        });
+        let signs = multipliers.iter().zip(shifts).zip(bias).fold(
+            0,
+            |signs, ((&multiplier, &shift), &bias)| {
+                let scale = multiplier.wrapping_sub(TAME_MULTIPLIER)
+                    | (-least).wrapping_sub(shift)
+                    | shift.wrapping_add(most);
+                signs | scale | bias.wrapping_add(half) | half.wrapping_sub(bias)
+            },
+        );
         signs >= 0 && products < half as usize / (255 * 128)
     }
 }

@@ -4,7 +4,6 @@
 
 use super::{Register, Sheet, Start};
 use crate::arch::{HOSTED, Math, hidden, opaque};
-use crate::window::min;
 
 /// Where one tile lies from the one before.
 #[derive(Clone, Copy)]
@@ -73,7 +72,8 @@ const fn broadcasts(reading: usize) -> bool {
 /// depthwise tiles that are several registers wide.
 #[inline(always)]
 const fn masks<A: Math, V: Register<A>>(reading: usize, vectors: usize, vector: usize) -> bool {
-    V::MASKS && (vectors == 1 || reading == STACKED || reading == BROADCAST && vector + 1 == vectors)
+    V::MASKS
+        && (vectors == 1 || reading == STACKED || reading == BROADCAST && vector + 1 == vectors)
 }
 
 impl Reading {
@@ -118,10 +118,10 @@ pub const fn most_rows<A: Math, V: Register<A>>(depthwise: bool) -> [usize; 4] {
     rows
 }
 
-/// The most vectors of a tile with this many rows, or with all that any tile has.
+/// The most vectors of a tile with this many rows, and at least 1.
 pub const fn most_vectors<A: Math, V: Register<A>>(depthwise: bool, rows: usize) -> usize {
     let (most, mut vectors) = (most_rows::<A, V>(depthwise), 4);
-    while vectors > 1 && most[vectors - 1] < min(rows, most[0]) {
+    while vectors > 1 && most[vectors - 1] < rows {
         vectors -= 1;
     }
     vectors
@@ -192,19 +192,28 @@ unsafe fn tiles<
                 let (output, width) = (output + lane, VECTORS * V::LANES);
                 // In the input, the weights, the output and the lanes.
                 let moves = |way| match if HOSTED { way } else { Way::Rows } {
-                    Way::Rows => [rows.steps[0].wrapping_mul(ROWS), 0, rows.steps[1].wrapping_mul(ROWS), 0],
+                    Way::Rows => {
+                        [rows.steps[0].wrapping_mul(ROWS), 0, rows.steps[1].wrapping_mul(ROWS), 0]
+                    }
                     Way::Lines => [lines.steps[0], 0, lines.steps[1], 0],
-                    Way::Lanes => [if broadcasts(READING) { 0 } else { width }, steps.lane::<A>(width), width, width],
+                    Way::Lanes => [
+                        if broadcasts(READING) { 0 } else { width },
+                        steps.lane::<A>(width),
+                        width,
+                        width,
+                    ],
                 };
                 let &(turns, outer) = repeats.first().unwrap_or(&(1, way));
                 let (outer, moves) = (moves(outer), moves(way));
                 for turn in 0..turns {
                     let moved = |index: usize| turn.wrapping_mul(outer[index]);
-                    let (mut first, mut weights) = (first.wrapping_add(moved(0)), weights.wrapping_add(moved(1)));
+                    let (mut first, mut weights) =
+                        (first.wrapping_add(moved(0)), weights.wrapping_add(moved(1)));
                     let (mut output, mut lane) = (output.wrapping_add(moved(2)), lane + moved(3));
                     for _ in 0..count {
                         if const { masks::<A, V>(READING, VECTORS, VECTORS - 1) } {
-                            let last = if READING == STACKED { lane } else { lane + width - V::LANES };
+                            let last =
+                                if READING == STACKED { lane } else { lane + width - V::LANES };
                             steps.mask = ((1_u32 << (sheet.lanes - last).min(V::LANES)) - 1) as u16;
                         }
                         let mut tile = Tile::<V, ROWS, VECTORS>::new::<A, READING>(start, lane);
@@ -270,12 +279,17 @@ impl Steps {
 
     /// A register of the inputs at `from`.
     #[inline(always)]
-    unsafe fn load<A: Math, V: Register<A>, const READING: usize, const VECTORS: usize>(self, from: *const A::Inputs) -> V::Inputs {
+    unsafe fn load<A: Math, V: Register<A>, const READING: usize, const VECTORS: usize>(
+        self,
+        from: *const A::Inputs,
+    ) -> V::Inputs {
         // SAFETY: the caller has the instruction set, and one input there or one for each lane.
         unsafe {
             match const { broadcasts(READING) } {
                 true => V::broadcast(from),
-                false if const { masks::<A, V>(READING, VECTORS, 0) } => V::load_some_inputs(from, self.mask),
+                false if const { masks::<A, V>(READING, VECTORS, 0) } => {
+                    V::load_some_inputs(from, self.mask)
+                }
                 false => V::centre(V::load_inputs(from), self.zero_point),
             }
         }

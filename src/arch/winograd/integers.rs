@@ -72,7 +72,10 @@ impl Folding {
         buffers: Gathered<'_>,
         [factor, shift]: [i32; 2],
     ) -> Option<()> {
-        native::dispatch(self.fit::<Pairs>(simd), Gathering::<T>(self, buffers, [factor, shift], PhantomData))
+        native::dispatch(
+            self.fit::<Pairs>(simd),
+            Gathering::<T>(self, buffers, [factor, shift], PhantomData),
+        )
     }
 }
 

@@ -40,7 +40,8 @@ impl Line {
         // SAFETY: see `Line`.
         unsafe {
             let mut values: [V; POINTS] = core::mem::zeroed();
-            let at = |element: usize| from.wrapping_byte_add(step.wrapping_mul(element)).cast::<V>();
+            let at =
+                |element: usize| from.wrapping_byte_add(step.wrapping_mul(element)).cast::<V>();
             if present == ALL {
                 unrolled!(element in 0..POINTS => { values[element] = at(element).read_unaligned() });
                 return values;

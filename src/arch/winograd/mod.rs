@@ -40,7 +40,10 @@ pub trait Numbers<V> {
 pub trait Transform<A: Math> {
     type Numbers<V: Register<A>>: Numbers<V> + Copy;
 
-    fn apply<V: Register<A>>(size: usize, values: [Self::Numbers<V>; POINTS]) -> [Self::Numbers<V>; POINTS];
+    fn apply<V: Register<A>>(
+        size: usize,
+        values: [Self::Numbers<V>; POINTS],
+    ) -> [Self::Numbers<V>; POINTS];
 }
 
 /// Runs `T` on the elements of a line.
@@ -49,7 +52,10 @@ pub trait Transform<A: Math> {
 ///
 /// The processor has `V`'s instruction set, and the line can be read.
 #[inline(always)]
-unsafe fn transform<A: Math, V: Register<A>, T: Transform<A>>(size: usize, line: Line) -> [V; POINTS] {
+unsafe fn transform<A: Math, V: Register<A>, T: Transform<A>>(
+    size: usize,
+    line: Line,
+) -> [V; POINTS] {
     // SAFETY: those are the caller's promises.
     unsafe {
         let mut registers = line.read::<V>();
@@ -104,7 +110,8 @@ impl Tiled {
         for _ in 0..count * period {
             let present = if first < whole { ALL >> (POINTS - size) } else { self.present(first) };
             visit([at[0].wrapping_add(first.wrapping_mul(self.steps[0])), place], present);
-            (first, place, phase) = (first.wrapping_add(1), place.wrapping_add(self.steps[1]), phase + 1);
+            (first, place, phase) =
+                (first.wrapping_add(1), place.wrapping_add(self.steps[1]), phase + 1);
             if phase == period {
                 (first, phase) = (first.wrapping_add((advance - 1) * period), 0);
             }
@@ -156,11 +163,19 @@ impl Folding {
         let components = Stretch { count: self.components(), steps: [0, self.component_step] };
         let [a, b] = &self.axes;
         let elements = |axis: &Tiled| Stretch { count: axis.len, steps: axis.steps };
-        let places = |axis: &Tiled| Stretch { count: axis.tiles.count * axis.tiles.period, steps: axis.steps };
+        let places = |axis: &Tiled| Stretch {
+            count: axis.tiles.count * axis.tiles.period,
+            steps: axis.steps,
+        };
         if a.len > 0 && b.len > 0 {
             Stretch::check(&[elements(a), elements(b), self.rows, words], 0, self.at[0], lens[0])?;
         }
-        Stretch::check(&[components, places(a), places(b), self.rows, words], 1, self.at[1], lens[1])?;
+        Stretch::check(
+            &[components, places(a), places(b), self.rows, words],
+            1,
+            self.at[1],
+            lens[1],
+        )?;
         self.axes.iter().all(|axis| (1..=POINTS).contains(&axis.tiles.size)).then_some(())
     }
 
@@ -227,10 +242,12 @@ impl Folding {
                 // The columns of `halfway` that are read have been written.
                 unsafe {
                     if self.is_flat() {
-                        let values = transform::<A, V, T>(inner.tiles.size, Line(from, steps[1], across));
+                        let values =
+                            transform::<A, V, T>(inner.tiles.size, Line(from, steps[1], across));
                         return Line(to, step, ALL).write(values);
                     }
-                    let (mut from, mut to) = (Line(from, steps[0], down), Line(to, POINTS * step, ALL));
+                    let (mut from, mut to) =
+                        (Line(from, steps[0], down), Line(to, POINTS * step, ALL));
                     for column in 0..inner.tiles.size {
                         if across >> column & 1 == 1 {
                             let values = transform::<A, V, T>(outer.tiles.size, from);
@@ -267,15 +284,21 @@ impl Folding {
         self.each::<V>(
             #[inline(always)]
             |[to, from], [down, across], word| {
-                let (from, to) = (components.as_ptr().wrapping_add(from), tensor.start().wrapping_add(to));
+                let (from, to) =
+                    (components.as_ptr().wrapping_add(from), tensor.start().wrapping_add(to));
                 // SAFETY: as in `spread`, and the bias has been checked too.
                 unsafe {
                     let bias = bias.as_ptr().add(word).cast::<V>().read_unaligned();
                     if self.is_flat() {
                         let values = transform::<A, V, T>(inner.tiles.size, Line(from, step, ALL));
-                        return Line(to, steps[1], across).write_with(values, #[inline(always)] |sum| settle(sum, bias));
+                        return Line(to, steps[1], across).write_with(
+                            values,
+                            #[inline(always)]
+                            |sum| settle(sum, bias),
+                        );
                     }
-                    let (mut from, mut to) = (Line(from, POINTS * step, ALL), Line(to, steps[0], down));
+                    let (mut from, mut to) =
+                        (Line(from, POINTS * step, ALL), Line(to, steps[0], down));
                     for row in 0..POINTS {
                         let values = transform::<A, V, T>(inner.tiles.size, from);
                         Line::row::<V>(halfway, row, ALL >> 1).write(values);
@@ -284,7 +307,11 @@ impl Folding {
                     for column in 0..inner.tiles.size.min(POINTS - 1) {
                         if across >> column & 1 == 1 {
                             let from = Line::column::<V>(halfway, column);
-                            to.write_with(transform::<A, V, T>(outer.tiles.size, from), #[inline(always)] |sum| settle(sum, bias));
+                            to.write_with(
+                                transform::<A, V, T>(outer.tiles.size, from),
+                                #[inline(always)]
+                                |sum| settle(sum, bias),
+                            );
                         }
                         to.shift(steps[1]);
                     }
@@ -307,12 +334,20 @@ impl Folding {
         components: &mut [Word],
     ) -> Option<()> {
         self.lengthened(tensor, components, &|folding, tensor, components| {
-            native::dispatch(folding.fit::<A>(simd), Spreading::<T>(folding, tensor, components, PhantomData))
+            native::dispatch(
+                folding.fit::<A>(simd),
+                Spreading::<T>(folding, tensor, components, PhantomData),
+            )
         })
     }
 
     /// Calls `spread` on rows of at least [`WORDS`]. Shorter ones are padded, a tile at a time.
-    fn lengthened(&self, tensor: &[Word], components: &mut [Word], spread: Spread<'_>) -> Option<()> {
+    fn lengthened(
+        &self,
+        tensor: &[Word],
+        components: &mut [Word],
+        spread: Spread<'_>,
+    ) -> Option<()> {
         if self.len >= WORDS {
             return spread(self, tensor, components);
         }
@@ -323,20 +358,27 @@ impl Folding {
         };
         let [outer, inner] = &self.axes;
         let axes = [alone(outer, WORDS), alone(inner, POINTS * WORDS)];
-        let tile = Self { at: [0; 2], axes, rows: Stretch::ONCE, len: WORDS, component_step: WORDS };
+        let tile =
+            Self { at: [0; 2], axes, rows: Stretch::ONCE, len: WORDS, component_step: WORDS };
         let mut spread_tile = |[from, to]: [usize; 2], [down, across]: [Present; 2]| {
             let [mut padded, mut spread_out] = [[[0; WORDS]; POINTS * POINTS]; 2];
             for (index, words) in padded.iter_mut().enumerate() {
                 let (column, row) = (index / POINTS, index % POINTS);
                 if down >> row & across >> column & 1 == 1 {
-                    let step = |axis: &Tiled, count: usize| axis.steps[0].wrapping_mul(axis.tiles.period * count);
-                    let from = from.wrapping_add(step(outer, row)).wrapping_add(step(inner, column));
+                    let step = |axis: &Tiled, count: usize| {
+                        axis.steps[0].wrapping_mul(axis.tiles.period * count)
+                    };
+                    let from =
+                        from.wrapping_add(step(outer, row)).wrapping_add(step(inner, column));
                     copy(tensor.get(from..)?.get(..self.len)?, words);
                 }
             }
             spread(&tile, padded.as_flattened(), spread_out.as_flattened_mut())?;
             for (index, words) in spread_out.iter().enumerate().take(self.components()) {
-                copy(words, components.get_mut(to + index * self.component_step..)?.get_mut(..self.len)?);
+                copy(
+                    words,
+                    components.get_mut(to + index * self.component_step..)?.get_mut(..self.len)?,
+                );
             }
             Some(())
         };

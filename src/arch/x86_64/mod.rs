@@ -109,7 +109,9 @@ mod avx512 {
 pub(super) fn fit<A: Registers>(simd: Simd, lanes: usize) -> (Simd, usize) {
     let half = A::Avx2::LANES;
     match simd.0 {
-        Isa::Avx512 | Isa::Avx512Vnni if lanes > half && simd.0 >= A::WIDE => (simd, A::Avx512::LANES),
+        Isa::Avx512 | Isa::Avx512Vnni if lanes > half && simd.0 >= A::WIDE => {
+            (simd, A::Avx512::LANES)
+        }
         // Every processor that passes for AVX-512 has AVX2, and the two round alike.
         Isa::Avx2 | Isa::Avx512 | Isa::Avx512Vnni => (Simd(Isa::Avx2), half),
         _ => (simd, A::Portable::LANES),

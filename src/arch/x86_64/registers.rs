@@ -37,7 +37,7 @@ registers! {
 
 /// See [`Register::pin`]. The caller has the instruction set of a `V`.
 #[inline(always)]
-unsafe fn pin<V: Copy>(sums: V) -> V {
+pub unsafe fn pin<V: Copy>(sums: V) -> V {
     macro_rules! through {
         ($type:ident, $class:ident, $feature:literal) => {{
             #[inline]

@@ -4,6 +4,7 @@ use core::arch::x86_64::*;
 
 use bytemuck::must_cast;
 
+use super::registers::pin;
 use crate::arch::generic::sink::{TAME_MULTIPLIER, TAME_SHIFTS, TAME_SUM};
 use crate::arch::rescale::plain_i8;
 use crate::arch::shell::read;
@@ -117,7 +118,10 @@ impl Tame {
 #[inline]
 #[target_feature(enable = "avx512f")]
 fn narrow(outputs: __m512i, [low, high]: [i8; 2]) -> __m128i {
-    _mm_min_epi8(_mm_max_epi8(_mm512_cvtsepi32_epi8(outputs), _mm_set1_epi8(low)), _mm_set1_epi8(high))
+    _mm_min_epi8(
+        _mm_max_epi8(_mm512_cvtsepi32_epi8(outputs), _mm_set1_epi8(low)),
+        _mm_set1_epi8(high),
+    )
 }
 
 /// See [`Register::rescale`](crate::arch::Register::rescale).
@@ -134,7 +138,8 @@ pub unsafe fn write_tile<const ROWS: usize, const VECTORS: usize>(
         unrolled!(vector in 0..VECTORS => {
             let (multipliers, shifts) = (multipliers.as_ptr().add(lane + 16 * vector), shifts.as_ptr().add(lane + 16 * vector));
             let scales = Tame::new(read(multipliers), read(shifts), zero_point);
-            unrolled!(row in 0..ROWS => { tile[row][vector] = scales.rescale(tile[row][vector]) });
+            // One register at a time, or else the compiler starts on all and spills them.
+            unrolled!(row in 0..ROWS => { tile[row][vector] = pin(scales.rescale(pin(tile[row][vector]))) });
         });
         let (mut to, mask) = (output.start().add(at), u64::MAX >> (64 - lanes.min(16 * VECTORS)));
         unrolled!(row in 0..ROWS => {
@@ -153,9 +158,13 @@ pub unsafe fn write_tile<const ROWS: usize, const VECTORS: usize>(
 #[target_feature(enable = "avx512bw")]
 fn narrow_four([a, b, c, d]: [__m512i; 4], [low, high]: [i8; 2]) -> __m512i {
     let bytes = _mm512_packs_epi16(_mm512_packs_epi32(a, b), _mm512_packs_epi32(c, d));
-    let bytes = _mm512_min_epi8(_mm512_max_epi8(bytes, _mm512_set1_epi8(low)), _mm512_set1_epi8(high));
+    let bytes =
+        _mm512_min_epi8(_mm512_max_epi8(bytes, _mm512_set1_epi8(low)), _mm512_set1_epi8(high));
     // Packing works within each quarter of a register.
-    _mm512_permutexvar_epi32(must_cast([0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15]), bytes)
+    _mm512_permutexvar_epi32(
+        must_cast([0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15]),
+        bytes,
+    )
 }
 
 /// The odd lanes of `even` and `odd`, in turn. The compiler would take a slower permutation.
@@ -186,12 +195,17 @@ fn in_avx512(sums: &mut Sums<'_, i32, i8>) -> Option<()> {
             // The lanes that pad a panel multiply by 0, so any shift will do.
             let idle = _mm512_cmpeq_epi32_mask(multipliers, splat(0));
             let shifts = _mm512_mask_set1_epi32(shifts, idle, -1);
-            (Tame::new(multipliers, shifts, zero_point), _mm512_abs_epi32(shifts), tame | idle == u16::MAX)
+            (
+                Tame::new(multipliers, shifts, zero_point),
+                _mm512_abs_epi32(shifts),
+                tame | idle == u16::MAX,
+            )
         },
         |(scales, shift, tame), sums| {
             let sums = must_cast(*sums);
             if *tame {
-                let sums = _mm512_min_epi32(_mm512_max_epi32(sums, splat(-TAME_SUM)), splat(TAME_SUM - 1));
+                let sums =
+                    _mm512_min_epi32(_mm512_max_epi32(sums, splat(-TAME_SUM)), splat(TAME_SUM - 1));
                 return must_cast(narrow(scales.rescale(sums), clamp));
             }
             let product = |sums, multipliers| {
@@ -199,12 +213,20 @@ fn in_avx512(sums: &mut Sums<'_, i32, i8>) -> Option<()> {
             };
             let even = product(sums, scales.multipliers[0]);
             let odd = product(_mm512_shuffle_epi32::<0xF5>(sums), scales.multipliers[1]);
-            let top = _mm512_mask_blend_epi32(0xAAAA, _mm512_srli_epi64::<31>(even), _mm512_add_epi64(odd, odd));
+            let top = _mm512_mask_blend_epi32(
+                0xAAAA,
+                _mm512_srli_epi64::<31>(even),
+                _mm512_add_epi64(odd, odd),
+            );
             let half = _mm512_srli_epi32::<1>(_mm512_sllv_epi32(splat(1), *shift));
             let size = _mm512_srlv_epi32(_mm512_add_epi32(_mm512_abs_epi32(top), half), *shift);
-            let (size, negative) = (_mm512_min_epu32(size, splat(256)), _mm512_cmplt_epi32_mask(top, splat(0)));
+            let (size, negative) =
+                (_mm512_min_epu32(size, splat(256)), _mm512_cmplt_epi32_mask(top, splat(0)));
             let above = _mm512_add_epi32(splat(zero_point), size);
-            must_cast(narrow(_mm512_mask_sub_epi32(above, negative, splat(zero_point), size), clamp))
+            must_cast(narrow(
+                _mm512_mask_sub_epi32(above, negative, splat(zero_point), size),
+                clamp,
+            ))
         },
     )
 }

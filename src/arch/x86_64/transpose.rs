@@ -36,11 +36,23 @@ pub unsafe fn transpose_wide(simd: Simd, words: &Words) -> bool {
         match words.rows.min(words.columns) {
             16.. if vectors(simd) >= WIDER => with_avx512(
                 #[inline(always)]
-                || cover(words, #[inline(always)] |rows| sixteen(rows)),
+                || {
+                    cover(
+                        words,
+                        #[inline(always)]
+                        |rows| sixteen(rows),
+                    )
+                },
             ),
             8.. if vectors(simd) >= USUAL => with_avx2(
                 #[inline(always)]
-                || cover(words, #[inline(always)] |rows| eight(rows)),
+                || {
+                    cover(
+                        words,
+                        #[inline(always)]
+                        |rows| eight(rows),
+                    )
+                },
             ),
             _ => return false,
         }
@@ -62,7 +74,8 @@ unsafe fn cover<V: Copy, const N: usize>(words: &Words, turn: impl Fn([V; N]) ->
             let [row, column] = if down { [inner, outer] } else { [outer, inner] };
             // SAFETY: the square is inside the rectangle, and a register may be all zeros.
             unsafe {
-                let (mut from, mut to) = (from.add(row * from_row + column), to.add(column * to_row + row));
+                let (mut from, mut to) =
+                    (from.add(row * from_row + column), to.add(column * to_row + row));
                 let mut square: [V; N] = core::mem::zeroed();
                 unrolled!(row in 0..N => {
                     square[row] = read(from);
@@ -114,7 +127,8 @@ unsafe fn sixteen(rows: [__m512i; 16]) -> [__m512i; 16] {
                     _mm512_shuffle_i32x4::<0xDD>(c, d),
                 ];
             }
-            [columns[index], columns[index + 4], columns[index + 8], columns[index + 12]] = quarters;
+            [columns[index], columns[index + 4], columns[index + 8], columns[index + 12]] =
+                quarters;
         }
     }
     columns

@@ -9,8 +9,8 @@ use super::driver::{Driver, Job, Source};
 use super::nest::{Dim, Nest};
 use super::pack::{Panels, Plain};
 use super::recast::{self, Byte, Raw, Wide};
-use super::schedule::{Route, Schedule};
-use super::{integer, pointwise, split};
+use super::schedule::{Route, Schedule, packed_dense_driver};
+use super::{integer, split};
 use crate::arch::{self, Dot, Math, Multiply, Pairs, Singles};
 use crate::conv::{ConvElement, Ends, Packed, Storage};
 use crate::cpu::workers::Workers;
@@ -110,13 +110,15 @@ impl<'a, T: ConvElement> Call<'a, T> {
                 Some(nest) if const { Singles::EXISTS } && nest.depthwise => {
                     if has_dot {
                         let call = self.recast::<Raw>(Singles::DEPTHWISE);
-                        return call.run(workers, nest, weights.next(nest)?, cast_slice_mut(output)).map(drop);
+                        return call
+                            .run(workers, nest, weights.next(nest)?, cast_slice_mut(output))
+                            .map(drop);
                     }
                 }
                 Some(nest) => {
                     let (source, mut call) = (weights.next(nest)?, self.recast::<Byte>(Dot::DENSE));
-                    if const { S::PACKED } && pointwise::suits(nest) {
-                        call.driver = pointwise::run;
+                    if const { S::PACKED } {
+                        call.driver = packed_dense_driver(nest);
                     }
                     if has_dot && !winograd.is_some_and(|nest| nest.beats_dot) {
                         return call.run(workers, nest, source, cast_slice_mut(output)).map(drop);

@@ -18,10 +18,10 @@ use core::sync::atomic::AtomicBool;
 use super::compute::{Acc, Inputs, MathOf};
 use super::nest::{InPlace, Nest, Side};
 use super::pack::{Block, Panels, PanelsMut, Plain};
-use super::{pixels, winograd};
 use super::place::Place;
 use super::region::Region;
 use super::segment::Span;
+use super::{pixels, winograd};
 use crate::arch::{self, Disjoint, HOSTED, Lodger, Math, Multiply, Sheet, Simd, WORDS};
 use crate::conv::{ConvElement, Ends};
 use crate::cpu::scratch::Scratch;
@@ -157,7 +157,9 @@ impl<T: ConvElement> Job<'_, T> {
             self.stage(block, place, work.staged)?;
         }
         self.load_weights(work)?;
-        if const { <MathOf<T>>::RESCALES } && self.rescales(block, &self.panels(block, &work.panels)?) {
+        if const { <MathOf<T>>::RESCALES }
+            && self.rescales(block, &self.panels(block, &work.panels)?)
+        {
             work.in_place.output = true;
             work.place.use_tensor(Side::Output, block.origin(self.nest));
         }

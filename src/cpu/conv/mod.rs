@@ -25,6 +25,7 @@ mod region;
 mod rows;
 mod schedule;
 mod segment;
+mod small;
 mod split;
 mod stage;
 mod tiling;

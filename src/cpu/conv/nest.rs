@@ -173,13 +173,17 @@ impl Nest {
     }
 
     /// Whether this is the gradient of a filter with too few input features to fill a tile's rows.
+    #[inline]
     pub const fn is_narrow_gradient(&self) -> bool {
+        if !HOSTED || !matches!(self.gradient, Some(Gradient::Filter)) {
+            return false;
+        }
         let mut features = 1_usize;
         const_for!(index in 0..self.dims.len() => {
             let axis = &self.dims[index].axis;
             features = features.saturating_mul(if axis.window == 1 { axis.output } else { 1 });
         });
-        HOSTED && matches!(self.gradient, Some(Gradient::Filter)) && features <= 4
+        features <= 4
     }
 
     /// What needs no copy, given whether the lanes fill `whole` registers.

@@ -117,7 +117,8 @@ impl<T: ConvElement> Job<'_, T> {
                 <[Acc<T>]>::fill(repeated, *packed.get(lane)?);
             }
             bias.get_mut(..pitch)?.fill(*panels.bias.get(lane)?);
-            let (lane, start) = ((try_cast_slice(weights).ok()?, &*bias), place.first_output(origin.output));
+            let (lane, start) =
+                ((try_cast_slice(weights).ok()?, &*bias), place.first_output(origin.output));
             if let Some(pixels) = in_place {
                 place.use_tensor(Side::Output, origin);
                 self.multiply_rows(place, pixels, staged, lane, output.cast()?.after(start)?)?;
@@ -135,7 +136,8 @@ impl<T: ConvElement> Job<'_, T> {
         let (nest, dim) = (self.nest, self.nest.pixel_dim()?);
         let pixels = place.cursors.get(dim)?.outputs.len;
         let forwards = nest.dims.get(dim)?.steps.output == 1 && nest.origin.output == 0;
-        let lone = place.cursors.iter().map(|cursor| cursor.outputs.len).product::<usize>() == pixels;
+        let lone =
+            place.cursors.iter().map(|cursor| cursor.outputs.len).product::<usize>() == pixels;
         (T::NATIVE && forwards && !lone && self.is_whole(pixels)).then_some(pixels)
     }
 
@@ -254,7 +256,9 @@ impl Place<'_> {
     /// Where the box starts in an output with this `origin`.
     fn first_output(&self, origin: usize) -> usize {
         let starts = self.cursors.iter().zip(&self.nest.dims);
-        starts.fold(origin, |at, (cursor, dim)| at.wrapping_add(cursor.outputs.start.wrapping_mul(dim.steps.output)))
+        starts.fold(origin, |at, (cursor, dim)| {
+            at.wrapping_add(cursor.outputs.start.wrapping_mul(dim.steps.output))
+        })
     }
 
     /// The loops from row to row and the loop along a row, of those that `each` dim makes.

@@ -114,7 +114,8 @@ impl<'s> Place<'s> {
             *cursor.steps.of(side) = len;
             (origin, len) = (origin.wrapping_sub(span.start.wrapping_mul(len)), len * span.len);
         }
-        (*self.origin.of(side), *self.lens.of(side)) = (origin, self.nest.component_step(len, f32::PANEL));
+        (*self.origin.of(side), *self.lens.of(side)) =
+            (origin, self.nest.component_step(len, f32::PANEL));
     }
 
     /// The loops that copy the box between the caller's tensor, where it has this `origin`, and a

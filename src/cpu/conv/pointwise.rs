@@ -50,64 +50,101 @@ pub fn run<T: ConvElement>(
     mut output: Disjoint<'_, T>,
     mut scratch: Scratch<'_>,
 ) -> Option<()> {
-    let (Job { nest, ends, source: Source::Packed(all), .. }, room) = (job, &job.nest.room) else {
-        return None;
-    };
-    let (channels, features, taps) = (nest.unbundled.max(1), nest.lanes.count, room.window);
+    let (nest, room) = (job.nest, &job.nest.room);
+    let (channels, taps) = (nest.unbundled.max(1), room.window);
     let staged: &mut [Inputs<T>] = scratch.take(room.input)?;
     let sums: &mut [Acc<T>] = scratch.take(room.sums)?;
 
     for (index, pixels) in job.input.chunks((room.outputs * channels).max(1)).enumerate() {
-        let (first, rows) = (index * room.outputs, pixels.len() / channels);
         let input = if T::NATIVE {
             bytemuck::try_cast_slice(pixels).ok()?
         } else {
-            let to: &mut [Input<T>] = bytemuck::try_cast_slice_mut(staged).ok()?;
-            // Rows that their bundles fill are converted as one.
-            let len = if HOSTED && channels == taps * nest.depth {
-                pixels.len().max(1)
-            } else {
-                channels
-            };
-            let zero_point = ends.input_zero_point;
-            for (row, from) in pixels.chunks_exact(len).enumerate() {
-                let to = to.get_mut(row * taps * nest.depth..)?;
-                to.iter_mut().zip(from).for_each(|(to, from)| *to = from.input(zero_point));
-            }
+            job.stage_pixels(pixels, staged)?;
             &*staged
         };
+        let rows = [pixels.len() / channels, taps];
+        let pixels = Pixels { input, runs: &[[0, 0]], taps, rows, lines: [1, 0] };
+        job.multiply_pixels(&pixels, index * room.outputs, sums, &mut output)?;
+    }
+    Some(())
+}
 
+/// Neighbouring pixels of an output with its channels last, which all read every tap.
+pub struct Pixels<'a, T: ConvElement> {
+    pub input: &'a [Inputs<T>],
+    /// As in a [`Sheet`]. Each run has `taps` neighbouring inputs.
+    pub runs: &'a [[usize; 2]],
+    pub taps: usize,
+    /// How many there are, and their step in the input.
+    pub rows: [usize; 2],
+    pub lines: [usize; 2],
+}
+
+impl<T: ConvElement> Job<'_, T> {
+    /// Copies neighbouring `pixels` of the input to `staged`, each in whole bundles.
+    #[inline(always)]
+    pub fn stage_pixels(&self, pixels: &[T], staged: &mut [Inputs<T>]) -> Option<()> {
+        let to: &mut [Input<T>] = bytemuck::try_cast_slice_mut(staged).ok()?;
+        let (channels, zero_point) = (self.nest.unbundled.max(1), self.ends.input_zero_point);
+        let step = channels.next_multiple_of(<MathOf<T>>::DEPTH);
+        // Pixels that their bundles fill are converted as one.
+        let len = if HOSTED && channels == step { pixels.len().max(1) } else { channels };
+        for (index, from) in pixels.chunks_exact(len).enumerate() {
+            let to = to.get_mut(index * step..)?;
+            to.iter_mut().zip(from).for_each(|(to, from)| *to = from.input(zero_point));
+        }
+        Some(())
+    }
+
+    /// Writes `pixels` to the output, from its pixel number `first` on. The weights are packed.
+    #[inline(always)]
+    pub fn multiply_pixels(
+        &self,
+        &Pixels { input, runs, taps, rows, lines }: &Pixels<'_, T>,
+        first: usize,
+        sums: &mut [Acc<T>],
+        output: &mut Disjoint<'_, T>,
+    ) -> Option<()> {
+        let (Source::Packed(all), nest) = (&self.source, self.nest) else { return None };
+        let features = nest.lanes.count;
         for start in (0..nest.blocks()).map(|block| block * nest.box_lanes) {
             let block = Block { outer: 0, lanes: Span::piece(start, nest.box_lanes, features) };
-            let (panels, lanes, at) =
-                (all.skip(nest, block)?, block.lanes.len, first * features + start);
-            let output_in_place = job.in_place(block).output || job.rescales(block, &panels);
-            let (to, step) = match output_in_place {
-                true => (job.sink(&panels, &mut output, at)?, features),
+            let (panels, at) = (all.skip(nest, block)?, first * features + start);
+            let in_place = self.in_place(block).output || self.rescales(block, &panels);
+            let (to, step) = match in_place {
+                true => (self.sink(&panels, output, at)?, features),
                 false => ((&mut *sums).into(), block.padded::<T>()),
             };
-            let (start, clamp) = job.kernel_ends(&panels, true, true);
-            let mut sheet = Sheet {
+            let outputs = Stretch { count: rows[0] * lines[0], steps: [step, features] };
+            let mut lines = Stretch {
+                count: lines[0],
+                steps: [lines[1], if HOSTED { rows[0] * step } else { 0 }],
+            };
+            let mut rows = Stretch { count: rows[0], steps: [rows[1], step] };
+            // A tile's rows are those that keep the multipliers busy.
+            if HOSTED && rows.count < lines.count.min(6) {
+                (rows, lines) = (lines, rows);
+            }
+            let (start, clamp) = self.kernel_ends(&panels, true, true);
+            self.run_kernel(&mut Sheet {
                 input,
                 weights: panels.weights,
                 output: to,
                 start,
                 clamp,
-                runs: &[[0, 0]],
+                runs,
                 taps: Stretch { count: taps, steps: [1, panel::<T>(features)] },
-                rows: Stretch { count: rows, steps: [taps, step] },
-                lines: Stretch::ONCE,
-                lanes,
-                panel_step: taps * <MathOf<T>>::PANEL,
+                rows,
+                lines,
+                lanes: block.lanes.len,
+                panel_step: nest.room.window * <MathOf<T>>::PANEL,
                 any_order: false,
-                zero_point: ends.input_zero_point as i8,
-            };
-            job.run_kernel(&mut sheet)?;
-            if !output_in_place {
-                let rows = Stretch { count: rows, steps: [step, features] };
-                job.write(sums, [0, at], rows, block, &panels, &mut output)?;
+                zero_point: self.ends.input_zero_point as i8,
+            })?;
+            if !in_place {
+                self.write(sums, [0, at], outputs, block, &panels, output)?;
             }
         }
+        Some(())
     }
-    Some(())
 }

@@ -27,13 +27,20 @@ pub const fn plan_dot<const R: usize>(
     scratch_goal: usize,
 ) -> Option<Nest<[Dim; R]>> {
     match direct.depthwise {
-        true if Singles::EXISTS && direct.lanes.steps.input == 1 => Some(plan::<Raw, R>(conv, scratch_goal)),
-        false if Dot::EXISTS && conv.axes[R - 1].window > <MathOf<i8>>::DEPTH => Some(plan::<Byte, R>(conv, scratch_goal)),
+        true if Singles::EXISTS && direct.lanes.steps.input == 1 => {
+            Some(plan::<Raw, R>(conv, scratch_goal))
+        }
+        false if Dot::EXISTS && conv.axes[R - 1].window > <MathOf<i8>>::DEPTH => {
+            Some(plan::<Byte, R>(conv, scratch_goal))
+        }
         _ => None,
     }
 }
 
-const fn plan<T: ConvElement, const R: usize>(conv: &ConvGeometry<R>, scratch_goal: usize) -> Nest<[Dim; R]> {
+const fn plan<T: ConvElement, const R: usize>(
+    conv: &ConvGeometry<R>,
+    scratch_goal: usize,
+) -> Nest<[Dim; R]> {
     let mut planned = Nest::EMPTY;
     planned.lower::<T>(conv, None);
     let nest: &mut Nest = &mut planned;

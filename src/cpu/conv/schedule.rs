@@ -4,7 +4,7 @@ use super::compute::MathOf;
 use super::driver::{Driver, Job};
 use super::nest::{Dim, Gradient, Nest};
 use super::recast::Wide;
-use super::{integer, pointwise, recast, winograd};
+use super::{integer, pointwise, recast, small, winograd};
 use crate::arch::{HOSTED, Lodger, Math, Multiply, Word};
 use crate::conv::{Algorithm, ConvElement, ConvGeometry, ConvPlan};
 use crate::cpu::scratch::region;
@@ -25,6 +25,17 @@ pub struct Schedule<T: ConvElement, const R: usize> {
 pub enum Route<T: ConvElement> {
     Boxes { kernel: Multiply<MathOf<T>>, packed_driver: Driver<T> },
     Integer(integer::Plan<T>),
+}
+
+/// The shortest driver that can run a dense `nest` on packed weights.
+pub const fn packed_dense_driver<T: ConvElement>(nest: &Nest) -> Driver<T> {
+    if pointwise::suits(nest) {
+        pointwise::run
+    } else if const { HOSTED } && small::suits(nest) {
+        small::run
+    } else {
+        Job::general
+    }
 }
 
 impl<T: ConvElement, const R: usize> Schedule<T, R> {
@@ -72,11 +83,10 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
         }
         nest.tile_direct::<T>(scratch_goal);
         let dense = !nest.depthwise && nest.pixel_dim().is_none();
-        let pointwise = dense && pointwise::suits(nest);
         if !dense {
             *kernel = <MathOf<T>>::DEPTHWISE;
-        } else if pointwise {
-            *packed_driver = pointwise::run;
+        } else {
+            *packed_driver = packed_dense_driver(nest);
         }
         let [dot, folded] = self.others.as_mut_slice() else { return };
         if const { recast::serves::<T>() } {
@@ -84,7 +94,7 @@ impl<T: ConvElement, const R: usize> Schedule<T, R> {
             if dense {
                 *folded = winograd::plan::<Wide, R>(conv, algorithm);
             }
-        } else if const { winograd::serves::<T>() } && dense && !pointwise {
+        } else if const { winograd::serves::<T>() } && dense && !pointwise::suits(nest) {
             *folded = winograd::plan::<T, R>(conv, algorithm);
         }
     }

@@ -7,6 +7,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::nest::{Side, Steps};
+use crate::arch::HOSTED;
 use crate::window::{Axis, clip, nonzero};
 
 /// `len` consecutive indices from `start` on.
@@ -108,6 +109,7 @@ pub struct Cursor {
 
 impl Cursor {
     /// What the box has of one tensor.
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn span(&self, side: Side, axis: &Axis) -> Span {
         match side {
             Side::Input => self.hull(axis),
@@ -151,6 +153,20 @@ impl Cursor {
 
     /// Moves to the segment that starts at `output`.
     fn seek(&mut self, axis: &Axis, output: usize) {
+        // Most dims have no border in most boxes.
+        if HOSTED && axis.input_dilation == 1 && self.taps.len > 0 {
+            let (first, last) = (
+                position(axis, output, self.taps.start),
+                position(axis, self.outputs.end() - 1, self.taps.end() - 1),
+            );
+            if first >= 0 && last < axis.input as isize {
+                let outputs = series(output, self.outputs.end(), axis.stride, 1);
+                let taps = series(self.taps.start, self.taps.end(), axis.dilation, 1);
+                self.segment =
+                    Segment { outputs, taps, input: first as usize, phase: self.segment.phase };
+                return;
+            }
+        }
         let gap = nonzero(axis.input_dilation);
         let mut outputs = series(output, self.outputs.end(), axis.stride, gap);
         let mut taps = series(self.taps.start, self.taps.end(), axis.dilation, gap);

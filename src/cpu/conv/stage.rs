@@ -4,8 +4,8 @@ use super::compute::{Acc, Input, Inputs, MathOf};
 use super::driver::{Job, Source};
 use super::nest::Side;
 use super::pack::{Block, Panels};
-use super::place::{Copying, Place};
 use super::pairs;
+use super::place::{Copying, Place};
 use super::tiling::Room;
 use crate::arch::{Disjoint, Dot, HOSTED, Math, Rescaling, Sheet, Sink, Start, Stretch, Sums};
 use crate::conv::ConvElement;
@@ -31,15 +31,41 @@ impl<T: ConvElement> Job<'_, T> {
             (Side::Input, self.input, Some(origin)),
             bytemuck::try_cast_slice_mut(staged).ok()?,
             |place, dense| {
-                let copy = place.copying(Side::Input, origin, nest.depth, None)?;
+                let mut copy = place.copying(Side::Input, origin, nest.depth, None)?;
                 if HOSTED && nest.margins && copy.ragged {
                     dense.get_mut(..copy.len)?.fill(self.padding());
                 }
-                copy.walk.copy(simd, (self.input, dense.into()), copy.at, move |x| {
-                    x.input(zero_point)
-                })
+                if const { HOSTED && <MathOf<T>>::DEPTH > 1 }
+                    && nest.unbundled == 3
+                    && nest.dims.last()?.steps.input == 1
+                    && let Some(pixels) = copy.walk.take(|pixels| pixels.steps == [3, 4])
+                {
+                    copy.walk.take(|channels| channels.steps == [1, 1] && channels.count == 3)?;
+                    return copy.walk.visit(copy.at, |[from, to]| {
+                        self.stage_colours(
+                            self.input.get(from..)?.get(..3 * pixels.count)?,
+                            dense.get_mut(to..)?,
+                        );
+                        Some(())
+                    });
+                }
+                copy.walk
+                    .copy(simd, (self.input, dense.into()), copy.at, move |x| x.input(zero_point))
             },
         )
+    }
+
+    /// Copies a row of an image with three channels, which the kernel takes as four.
+    fn stage_colours(&self, row: &[T], staged: &mut [Input<T>]) {
+        let zero_point = self.ends.input_zero_point;
+        self.simd.vectorize(
+            #[inline(always)]
+            move || {
+                for (to, &[r, g, b]) in staged.as_chunks_mut().0.iter_mut().zip(row.as_chunks().0) {
+                    *to = [r, g, b, b].map(|x| x.input(zero_point));
+                }
+            },
+        );
     }
 
     /// As [`stage`](Self::stage), where each lane has its own inputs.
@@ -69,9 +95,13 @@ impl<T: ConvElement> Job<'_, T> {
 
     /// The input that adds nothing to a sum. Only a host has raw bytes, for which it is not 0.
     #[inline(always)]
-    fn padding(&self) -> Input<T> {
+    pub fn padding(&self) -> Input<T> {
         let zero_point = self.ends.input_zero_point;
-        if const { HOSTED && !<MathOf<T>>::FLOAT } { T::from_f64(zero_point.into()).input(zero_point) } else { bytemuck::Zeroable::zeroed() }
+        if const { HOSTED && !<MathOf<T>>::FLOAT } {
+            T::from_f64(zero_point.into()).input(zero_point)
+        } else {
+            bytemuck::Zeroable::zeroed()
+        }
     }
 
     /// What the kernel adds to, and clamps to, in a box of taps that may be the first or the last.
@@ -129,7 +159,8 @@ impl<T: ConvElement> Job<'_, T> {
         if const { !<MathOf<T>>::RESCALES } {
             return output.cast()?.after(at).map(Sink::from);
         }
-        let (zero_point, clamp) = (self.ends.output_zero_point, bytemuck::try_cast(self.clamp()).ok()?);
+        let (zero_point, clamp) =
+            (self.ends.output_zero_point, bytemuck::try_cast(self.clamp()).ok()?);
         let output = output.cast()?.after(at)?;
         Sink::rescaled(Rescaling { output, multipliers, shifts, zero_point, clamp })
     }

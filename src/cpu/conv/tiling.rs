@@ -118,7 +118,12 @@ pub const fn weights_len<T: ConvElement>(lanes: usize, taps: usize) -> usize {
 /// The bytes of `weights` weights, and of the bias, multipliers and shifts of `lanes` lanes.
 pub const fn panel_regions<T: ConvElement>(weights: usize, lanes: usize) -> [usize; 4] {
     let scales = region::<i32>(if T::QUANTIZED_BITS.is_some() { lanes } else { 0 });
-    [region::<<MathOf<T> as Math>::Weights>(weights), region::<Acc<T>>(lanes.saturating_mul(<MathOf<T>>::BIASES)), scales, scales]
+    [
+        region::<<MathOf<T> as Math>::Weights>(weights),
+        region::<Acc<T>>(lanes.saturating_mul(<MathOf<T>>::BIASES)),
+        scales,
+        scales,
+    ]
 }
 
 impl Nest {
@@ -185,7 +190,8 @@ impl Nest {
         let (weight, sum) = (size_of::<<MathOf<T> as Math>::Weights>(), size_of::<Acc<T>>());
         let in_place = self.in_place::<T>(self.lanes.count.is_multiple_of(<MathOf<T>>::GRAIN));
         let along_pixels = self.pixel_dim().is_some();
-        let staged_lanes = if self.depthwise && !along_pixels { self.staged_lanes::<T>() } else { 1 };
+        let staged_lanes =
+            if self.depthwise && !along_pixels { self.staged_lanes::<T>() } else { 1 };
         let most_inputs = match in_place.input {
             true => usize::MAX,
             false => budget.input_bytes / size_of::<Inputs<T>>() / staged_lanes,
@@ -239,8 +245,16 @@ impl Nest {
             runs,
             outputs,
             tasks: self.count_tasks(),
-            input: if in_place.input { 0 } else { components * self.component_step(inputs * staged_lanes, panel) },
-            sums: if in_place.output { 0 } else { components * self.component_step(outputs * self.box_lanes, panel) },
+            input: if in_place.input {
+                0
+            } else {
+                components * self.component_step(inputs * staged_lanes, panel)
+            },
+            sums: if in_place.output {
+                0
+            } else {
+                components * self.component_step(outputs * self.box_lanes, panel)
+            },
             ..Room::NONE
         };
         self.count_bytes::<T>();

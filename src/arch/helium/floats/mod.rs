@@ -55,7 +55,8 @@ pub(super) fn multiply<A: Math, const DEPTHWISE: bool>(sheet: &mut Sheet<'_, A>)
             _ => const { &kernels::<STRIDED>() },
         }
     };
-    let (input, output) = (sheet.input.as_ptr().cast::<u32>(), sheet.output.sums.start().cast::<u32>());
+    let (input, output) =
+        (sheet.input.as_ptr().cast::<u32>(), sheet.output.sums.start().cast::<u32>());
     let mut args = Tiles {
         input,
         weights: sheet.weights.as_ptr().cast(),

@@ -42,7 +42,8 @@ impl Place<'_> {
             start = start.wrapping_add(first.wrapping_mul(step));
             if let Some(fold) = nest.fold_of(index) {
                 let tiles = fold.tiles(side, cursor).0;
-                axes = [axes[1], Some(Tiled { tiles, lead: piece.lead, len: piece.span.len, steps })];
+                axes =
+                    [axes[1], Some(Tiled { tiles, lead: piece.lead, len: piece.span.len, steps })];
             } else {
                 walk.push(piece.span.len, steps)?;
             }
@@ -103,7 +104,8 @@ impl<T: ConvElement> Job<'_, T> {
         components: &[Acc<T>],
         output: &mut Disjoint<'_, T>,
     ) -> Option<()> {
-        let (components, bias) = (try_cast_slice(components).ok()?, try_cast_slice(panels.bias).ok()?);
+        let (components, bias) =
+            (try_cast_slice(components).ok()?, try_cast_slice(panels.bias).ok()?);
         let clamp = match T::kernel_clamp(self.clamp()) {
             Some(clamp) => Some(try_cast(clamp).ok()?),
             None => None,

@@ -34,7 +34,10 @@ impl Transform<Pairs> for Inputs {
     type Numbers<V: Register<Pairs>> = Shorts<V>;
 
     #[inline(always)]
-    fn apply<V: Register<Pairs>>(_: usize, [d0, d1, d2, d3, d4, d5]: [Shorts<V>; POINTS]) -> [Shorts<V>; POINTS] {
+    fn apply<V: Register<Pairs>>(
+        _: usize,
+        [d0, d1, d2, d3, d4, d5]: [Shorts<V>; POINTS],
+    ) -> [Shorts<V>; POINTS] {
         let (odd, even) = (d3 - d1, d4 - d2);
         [
             (even + d0 - d2) * 2 + odd * 3,
@@ -75,8 +78,12 @@ impl Transform<Pairs> for Outputs {
         [zero, one, minus_one, minus_two, half, infinity]: [Longs<V>; POINTS],
     ) -> [Longs<V>; POINTS] {
         let (even, odd) = (one + minus_one, one - minus_one);
-        let [a, b, c, d] =
-            [zero + even + minus_two, odd - minus_two * 2, even + minus_two * 4, odd - minus_two * 8];
+        let [a, b, c, d] = [
+            zero + even + minus_two,
+            odd - minus_two * 2,
+            even + minus_two * 4,
+            odd - minus_two * 8,
+        ];
         let end = half + infinity;
         match size {
             2 => [a + half * 2, b + end, zero, zero, zero, zero],

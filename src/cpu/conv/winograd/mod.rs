@@ -36,6 +36,7 @@ pub const fn serves<T: ConvElement>() -> bool {
 }
 
 impl Nest {
+    #[inline]
     pub const fn fold_of(&self, dim: usize) -> Option<&Fold> {
         const_for!(index in 0..MOST_FOLDS => {
             if let Some(fold) = &self.folds[index] && fold.dim == dim {
@@ -46,6 +47,7 @@ impl Nest {
     }
 
     /// How many convolutions the folds leave: 1 for the direct sum.
+    #[inline]
     pub const fn components(&self) -> usize {
         let mut components = 1;
         const_for!(index in 0..MOST_FOLDS => {
@@ -56,11 +58,13 @@ impl Nest {
 
     /// How far apart components of `len` elements lie, of which `line` fill a cache line. The
     /// transforms touch them all at once, so an even number of lines would crowd a few of the cache's sets.
+    #[inline]
     pub const fn component_step(&self, len: usize, line: usize) -> usize {
         if self.components() > 1 { (len.div_ceil(line) | 1).saturating_mul(line) } else { len }
     }
 
     /// The multiples in which boxes may cut the taps or the outputs of `dim`.
+    #[inline]
     pub const fn grain(&self, dim: usize, side: Side) -> usize {
         if let Some(fold) = self.fold_of(dim) { fold.period(side) } else { 1 }
     }

@@ -19,6 +19,8 @@ const PACK: f32 = 4.0;
 const CALL: f32 = 1500.0;
 /// With fewer outputs than this for each weight, the kernel waits for the weights.
 const FEWEST_OUTPUTS: f32 = 12.0;
+/// With fewer outputs than this in a region, it waits for its own sums too.
+const FEWEST_ROWS: f32 = 6.0;
 /// More weights than this, in all the components, outgrow the last cache and come at half the speed.
 const MOST_CACHED: f32 = 3e6;
 /// The estimate is rough, so it must win by a margin.
@@ -151,6 +153,7 @@ const fn cost<T: ConvElement>(nest: &Nest, folds: usize) -> f32 {
     } else {
         FEWEST_OUTPUTS
     };
+    let pairs = pairs * (FEWEST_ROWS * regions / outputs).max(1.0);
     let multiply = (pairs * step::<T>(nest.lanes.count)).max(weights * boxes * wait);
     let (input_rounds, weight_rounds) = match tap_boxes > 1.0 {
         true => (blocks, boxes),
