@@ -26,7 +26,8 @@ impl Math for Dot {
     const DENSE_ONLY: bool = true;
     const BIASES: usize = 2;
     const RESCALES: bool = native::RESCALES;
-    const SHARES_INPUTS: bool = size_of::<native::DotRegister>() == Self::PANEL * size_of::<i32>();
+    const SHARES_INPUTS: bool =
+        Self::EXISTS && size_of::<native::DotRegister>() == Self::PANEL * size_of::<i32>();
 
     #[inline]
     fn fit(simd: Simd, _: usize) -> (Simd, usize) {
@@ -55,7 +56,7 @@ impl Dot {
     pub const NEUTRAL: i8 = if DotInput::MIN == 0 { i8::MIN } else { 0 };
 
     /// What a layer costs, as a share of what it costs in [`Pairs`](super::Pairs).
-    pub const SHARE_OF_PAIRS: f32 = 0.45;
+    pub const SHARE_OF_PAIRS: f32 = native::DOT_COST;
 
     #[inline]
     pub fn runs_on(simd: Simd) -> bool {

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use super::generic::{Lanes, Multiplying, Register};
+use super::generic::{Lanes, Multiplying, Register, Routine};
 use super::{HOSTED, Multiply, Sheet, Simd, native};
 
 /// One kind of multiply-add, named after the element that it serves.
@@ -51,6 +51,12 @@ pub trait Math: Sized + 'static {
     /// See [`fit`](super::fit).
     fn fit(simd: Simd, lanes: usize) -> (Simd, usize);
 
+    /// Whether the register that `simd` multiplies in has [`Register::MASKS`].
+    #[inline(always)]
+    fn masks(_simd: Simd) -> bool {
+        false
+    }
+
     /// `input`, followed by zeros.
     #[inline(always)]
     fn alone(input: Self::Input) -> Self::Inputs {
@@ -97,6 +103,16 @@ macro_rules! kernels {
     };
 }
 
+/// Succeeds on a register with masks.
+struct Masking;
+
+impl<A: Math> Routine<A> for Masking {
+    #[inline(always)]
+    unsafe fn run<V: Register<A>>(self) -> Option<()> {
+        V::MASKS.then_some(())
+    }
+}
+
 macro_rules! floats {
     ($($type:ident: $lanes:tt, $add:path, $multiply:path),*) => {$(
         impl Math for $type {
@@ -108,6 +124,11 @@ macro_rules! floats {
             type Portable = Lanes<Self, $lanes>;
 
             kernels!($type);
+
+            #[inline(always)]
+            fn masks(simd: Simd) -> bool {
+                native::dispatch::<Self>(simd, Masking).is_some()
+            }
 
             #[inline(always)]
             fn add(a: Self, b: Self) -> Self {
@@ -199,7 +220,7 @@ pub enum Singles {}
 
 impl Singles {
     /// Whether the processors that run [`Dot`](super::Dot) run this too.
-    pub const EXISTS: bool = native::RESCALES;
+    pub const EXISTS: bool = native::SINGLES;
 }
 
 impl Math for Singles {

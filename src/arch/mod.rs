@@ -190,12 +190,6 @@ pub(crate) fn fit<A: Math>(simd: Simd, lanes: usize) -> (Simd, usize) {
     A::fit(simd, lanes)
 }
 
-/// Whether the registers of `simd` have [`Register::MASKS`].
-#[inline(always)]
-pub(crate) fn masks<A: Math>(simd: Simd) -> bool {
-    A::FLOAT && simd.vectors() >= WIDER
-}
-
 /// `pointer`, with its origin hidden from the optimiser.
 ///
 /// That keeps a chain of additions from becoming a register for each address, and keeps loads from

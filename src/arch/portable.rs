@@ -15,6 +15,8 @@ pub(super) const ISAS: [Isa; 1] = [core::cfg_select! {
 /// Most vector units multiply 16-bit pairs into 32-bit lanes.
 pub(super) const I8_DEPTH: usize = if HOSTED { 2 } else { 1 };
 pub(super) const DOT: Option<Isa> = None;
+pub(super) const DOT_COST: f32 = 1.0;
+pub(super) const SINGLES: bool = false;
 pub(super) const RESCALES: bool = false;
 pub(super) type DotInput = i8;
 pub(super) type DotRegister = <Dot as Math>::Portable;

@@ -64,7 +64,7 @@ pub fn transpose<S: Pod, D: Pod>(
 
 /// A rectangle of words, which need not be aligned.
 #[cfg_attr(
-    not(target_arch = "x86_64"),
+    not(all(target_arch = "x86_64", target_feature = "sse2")),
     allow(dead_code, reason = "only x86-64 has wider registers")
 )]
 pub struct Words {

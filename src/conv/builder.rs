@@ -18,7 +18,8 @@ pub enum Algorithm {
     /// few input and output features a group. It takes up to two axes on which each phase of a stride or
     /// of an input dilation has 2 to 5 taps. It makes up to four times fewer multiplications, and needs
     /// up to 4 MiB of scratch and packed weights that are several times larger. Floats round more, and
-    /// integers are exact. A processor with dot products of bytes uses those for `i8` instead.
+    /// integers are exact. For `i8` weights that are not packed, a processor with dot products of bytes
+    /// uses those instead.
     Winograd,
 }
 

@@ -56,6 +56,49 @@ fn tiles_of_every_shape_equal_the_reference() {
     }
 }
 
+/// Dot products have a tall tile for them, whose rows share their inputs.
+#[test]
+fn long_rows_of_few_features_equal_the_reference() {
+    let rng = &mut rng("shared");
+    for (width, features) in [(15, 16), (16, 16), (17, 5), (35, 16), (48, 9)] {
+        for (channels, taps, stride) in
+            [(3, 2, 1), (4, 3, 1), (16, 3, 1), (21, 4, 1), (8, 6, 2), (70, 3, 1)]
+        {
+            let input = [1, 4, (width - 1) * stride + taps, channels];
+            check_forward::<i8, 4>(&whole(
+                rng,
+                &plain(input, [features, 3, taps, channels], stride, 0),
+            ));
+        }
+    }
+}
+
+/// Registers with masks read and write them in place, up to the last element of a tensor.
+#[test]
+fn channels_that_fill_no_register_equal_the_reference() {
+    let rng = &mut rng("masks");
+    for channels in [9, 15, 17, 31, 41, 63] {
+        for (per_group, stride) in [(1, 1), (1, 2), (channels, 1)] {
+            let layer = plain([2, 5, 10, channels], [channels, 3, 3, per_group], stride, 1);
+            check_all::<f32, 4>(&whole(rng, &layer));
+            check_all::<f64, 4>(&whole(rng, &layer));
+            check_forward::<i8, 4>(&whole(rng, &layer));
+        }
+    }
+}
+
+/// The squares are 4, 8 or 16 wide, and the last on each side overlaps the one before.
+#[test]
+fn transposed_copies_of_every_width_equal_the_reference() {
+    let rng = &mut rng("transposes");
+    for (width, channels) in [(5, 19), (8, 8), (11, 21), (16, 16), (37, 9), (19, 35)] {
+        for per_group in [1, channels] {
+            let layer = plain([1, 7, width, channels], [channels, 7, 5, per_group], 1, 2);
+            check_all::<f32, 4>(&whole(rng, &layer.with_layouts([Layout::CHANNELS_FIRST; 3])));
+        }
+    }
+}
+
 #[test]
 fn tiles_along_pixels_equal_the_reference() {
     let rng = &mut rng("pixels");

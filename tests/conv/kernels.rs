@@ -124,6 +124,31 @@ fn pointwise_layers_in_any_layout_equal_the_reference() {
     );
 }
 
+/// Packed, they have a driver of their own unless they have borders.
+#[test]
+fn small_layers_with_channels_last_equal_the_reference() {
+    fn check<const R: usize>(rng: &mut fastrand::Rng) {
+        let (mut input, mut filter) = ([1; R], [1; R]);
+        let channels = rng.usize(1..=9);
+        (input[R - 1], filter[R - 1], filter[0]) = (channels, channels, rng.usize(1..=20));
+        for axis in (R - 3).max(1)..R - 1 {
+            (input[axis], filter[axis]) = (rng.usize(5..=8), rng.usize(1..=3));
+        }
+        input[0] = if R == 3 { rng.usize(1..=3) } else { 1 };
+        let mut layer = plain(input, filter, rng.usize(1..=2), 0);
+        for padding in layer.padding.iter_mut().skip(R.saturating_sub(4)) {
+            *padding = [rng.isize(-1..=2), rng.isize(-1..=2)];
+        }
+        check_forward::<f32, R>(&whole(rng, &layer));
+        check_forward::<i8, R>(&whole(rng, &layer));
+    }
+    let rng = &mut rng("small");
+    for _ in 0..100 {
+        check::<3>(rng);
+        check::<4>(rng);
+    }
+}
+
 /// Each outgrows a box in taps, runs, lanes, staged inputs or outputs, in some pass.
 #[test]
 fn layers_of_several_boxes_equal_the_reference() {

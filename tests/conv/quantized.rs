@@ -78,6 +78,54 @@ fn right_shifts_round_at_every_half_and_at_the_extremes() {
     }
 }
 
+/// Some kernels rescale their own sums, if every lane has a usual scale and no sum can be large.
+#[test]
+fn sums_that_the_kernel_rescales_round_at_every_half() {
+    let (mut rng, lanes) = (rng("tame"), 83);
+    let layers =
+        [plain([1, 1, 3, 4], [lanes, 1, 1, 4], 1, 0), plain([1, 1, 3, 96], [96, 1, 2, 1], 1, 0)];
+    for (layer, shift) in layers.iter().flat_map(|layer| (0..=22).map(move |shift| (layer, shift)))
+    {
+        for (zero_point, most) in [(-128, 1 << 28), (0, 1 << 28), (127, 1 << 28), (5, 1 << 30)] {
+            let lanes = 0..layer.filter_shape[0];
+            let multipliers = Vec::from_iter(lanes.clone().map(|lane| match lane % 4 {
+                0 | 1 => 1 << 30,
+                2 => i32::MAX,
+                _ => rng.i32(1 << 30..),
+            }));
+            let bias = Vec::from_iter(lanes.map(|_| match rng.u8(..8) {
+                0 => rng.choice([-most, most]).unwrap(),
+                _ => ((rng.i32(-300..300) << shift) + rng.i32(-2..=2)).clamp(-most, most),
+            }));
+            check_forward(&ConvCase::<i8, 4> {
+                bias,
+                multipliers,
+                shifts: vec![-shift],
+                zero_points: [0, zero_point],
+                ..ConvCase::zeros(layer.clone())
+            });
+        }
+    }
+}
+
+#[test]
+fn the_largest_sums_that_the_kernel_rescales_are_right() {
+    let taps = 4608;
+    for (input, zero_point, bias) in [(127, -128, -1 << 28), (-128, 127, 1 << 28)] {
+        let case = ConvCase::<i8, 2> {
+            input: vec![input; taps],
+            filter: vec![-128; taps],
+            bias: vec![bias],
+            zero_points: [zero_point, -zero_point.max(-127)],
+            multipliers: vec![1 << 30],
+            shifts: vec![-20],
+            ..ConvCase::zeros(plain([1, taps], [1, taps], 1, 0))
+        };
+        // (2²⁸ + 4608 · 255 · 128) / 2²¹ rounds to 200.
+        assert_eq!(check_forward(&case), [if bias < 0 { 127 - 200 } else { 200 - 127 } as i8]);
+    }
+}
+
 #[test]
 fn scales_at_the_edges_of_the_multiplier() {
     let plan = plain([1, 1], [1, 1], 1, 0).conv().plan::<i8>();

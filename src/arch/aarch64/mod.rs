@@ -15,6 +15,9 @@ pub(super) const ISAS: [Isa; 3] = [Isa::Portable, Isa::Neon, Isa::NeonDot];
 /// `smlal` adds one product to each lane.
 pub(super) const I8_DEPTH: usize = 1;
 pub(super) const DOT: Option<Isa> = Some(Isa::NeonDot);
+/// `sdot` makes four times the products of `smlal`.
+pub(super) const DOT_COST: f32 = 0.25;
+pub(super) const SINGLES: bool = false;
 pub(super) const RESCALES: bool = false;
 pub(super) type DotInput = i8;
 pub(super) type DotRegister = int32x4_t;

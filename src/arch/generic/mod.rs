@@ -102,8 +102,8 @@ pub trait Register<A: Math>: Copy {
         inputs
     }
 
-    /// Writes up to `lanes` outputs of each row of `tile`. They are those of `rescaling`
-    /// from `lane` on, and go to the rows that start at `at` and are `step` apart.
+    /// Writes up to `lanes` outputs of each row of `tile`. They are those of `rescaling` from `lane`
+    /// on, and the rows start at `at` and are `step` apart. A [`Math`] that `RESCALES` replaces it.
     #[inline(always)]
     unsafe fn rescale<const ROWS: usize, const VECTORS: usize>(
         _tile: [[Self; VECTORS]; ROWS],
@@ -111,6 +111,7 @@ pub trait Register<A: Math>: Copy {
         [_lane, _lanes]: [usize; 2],
         [_at, _step]: [usize; 2],
     ) {
+        const { assert!(!A::RESCALES) };
     }
 
     /// Adds the 16-bit halves of the lanes. This and the next three wrap, and only registers of

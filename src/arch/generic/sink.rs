@@ -6,7 +6,7 @@ use crate::arch::{Disjoint, HOSTED};
 /// few others, and these take half the instructions to rescale.
 pub const TAME_SHIFTS: core::ops::RangeInclusive<i32> = 1..=20;
 pub const TAME_MULTIPLIER: i32 = 1 << 30;
-/// The short rescaling takes sums under this size. Any larger one would saturate a tame lane.
+/// The short rescaling takes sums under this size, which saturates a tame lane with nothing to spare.
 pub const TAME_SUM: i32 = 1 << 29;
 
 pub struct Sink<'a, Acc> {

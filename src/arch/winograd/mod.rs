@@ -25,6 +25,8 @@ pub const WORDS: usize = 8;
 
 /// The components along one axis, and the most elements of a tile.
 pub const POINTS: usize = 6;
+/// The most outputs of a tile, whose window has at least two taps.
+const MOST_OUTPUTS: usize = POINTS - 1;
 
 /// A register with safe arithmetic.
 pub trait Numbers<V> {
@@ -126,10 +128,10 @@ impl Tiled {
         })
     }
 
-    /// The bytes between the elements of one tile.
+    /// Between the elements of one tile.
     #[inline(always)]
     fn step(&self) -> usize {
-        self.steps[0].wrapping_mul(self.tiles.period * size_of::<Word>())
+        self.steps[0].wrapping_mul(self.tiles.period)
     }
 }
 
@@ -157,8 +159,8 @@ impl Folding {
         if self.is_flat() { POINTS } else { POINTS * POINTS }
     }
 
-    /// Checks that it lies within a tensor and components of these lengths.
-    fn check(&self, lens: [usize; 2]) -> Option<()> {
+    /// Checks that it lies within a tensor and components of these lengths, in tiles of at `most` this size.
+    fn check(&self, lens: [usize; 2], most: usize) -> Option<()> {
         let words = Stretch { count: self.len, steps: [1; 2] };
         let components = Stretch { count: self.components(), steps: [0, self.component_step] };
         let [a, b] = &self.axes;
@@ -176,7 +178,10 @@ impl Folding {
             self.at[1],
             lens[1],
         )?;
-        self.axes.iter().all(|axis| (1..=POINTS).contains(&axis.tiles.size)).then_some(())
+        // The elements of a flat axis are not tested one by one.
+        let inside = a.lead == 0 && a.tiles.len() <= a.len && a.tiles.advance == 1;
+        let sized = self.axes.iter().all(|axis| (1..=most).contains(&axis.tiles.size));
+        (sized && (inside || !self.is_flat())).then_some(())
     }
 
     /// Visits each row of each tile.
@@ -229,9 +234,10 @@ impl Folding {
         tensor: &[Word],
         components: &mut [Word],
     ) -> Option<()> {
-        self.check([tensor.len(), components.len()])?;
-        let ([outer, inner], step) = (&self.axes, self.component_step * size_of::<Word>());
-        let (steps, components) = ([outer.step(), inner.step()], components.as_mut_ptr());
+        self.check([tensor.len(), components.len()], POINTS)?;
+        let ([outer, inner], step) = (&self.axes, bytes(self.component_step));
+        let (steps, components) =
+            ([bytes(outer.step()), bytes(inner.step())], components.as_mut_ptr());
         let mut halfway = MaybeUninit::<[[V; POINTS]; POINTS]>::uninit();
         let halfway = halfway.as_mut_ptr().cast::<Word>();
         self.each::<V>(
@@ -276,9 +282,10 @@ impl Folding {
         Gathered { components, bias, tensor }: Gathered<'_>,
         mut settle: impl FnMut(V, V) -> V,
     ) -> Option<()> {
-        self.check([tensor.len(), components.len()]).filter(|()| self.len <= bias.len())?;
-        let ([outer, inner], step) = (&self.axes, self.component_step * size_of::<Word>());
-        let steps = [outer.step(), inner.step()];
+        self.check([tensor.len(), components.len()], MOST_OUTPUTS)
+            .filter(|()| self.len <= bias.len())?;
+        let ([outer, inner], step) = (&self.axes, bytes(self.component_step));
+        let steps = [bytes(outer.step()), bytes(inner.step())];
         let mut halfway = MaybeUninit::<[[V; POINTS]; POINTS]>::uninit();
         let halfway = halfway.as_mut_ptr().cast::<Word>();
         self.each::<V>(
@@ -286,7 +293,7 @@ impl Folding {
             |[to, from], [down, across], word| {
                 let (from, to) =
                     (components.as_ptr().wrapping_add(from), tensor.start().wrapping_add(to));
-                // SAFETY: as in `spread`, and the bias has been checked too.
+                // SAFETY: as in `spread_in`, and the bias has been checked too.
                 unsafe {
                     let bias = bias.as_ptr().add(word).cast::<V>().read_unaligned();
                     if self.is_flat() {
@@ -301,10 +308,10 @@ impl Folding {
                         (Line(from, POINTS * step, ALL), Line(to, steps[0], down));
                     for row in 0..POINTS {
                         let values = transform::<A, V, T>(inner.tiles.size, from);
-                        Line::row::<V>(halfway, row, ALL >> 1).write(values);
+                        Line::row::<V>(halfway, row, ALL >> (POINTS - MOST_OUTPUTS)).write(values);
                         from.shift(step);
                     }
-                    for column in 0..inner.tiles.size.min(POINTS - 1) {
+                    for column in 0..inner.tiles.size {
                         if across >> column & 1 == 1 {
                             let from = Line::column::<V>(halfway, column);
                             to.write_with(
@@ -365,11 +372,8 @@ impl Folding {
             for (index, words) in padded.iter_mut().enumerate() {
                 let (column, row) = (index / POINTS, index % POINTS);
                 if down >> row & across >> column & 1 == 1 {
-                    let step = |axis: &Tiled, count: usize| {
-                        axis.steps[0].wrapping_mul(axis.tiles.period * count)
-                    };
-                    let from =
-                        from.wrapping_add(step(outer, row)).wrapping_add(step(inner, column));
+                    let from = (from.wrapping_add(outer.step().wrapping_mul(row)))
+                        .wrapping_add(inner.step().wrapping_mul(column));
                     copy(tensor.get(from..)?.get(..self.len)?, words);
                 }
             }
@@ -412,6 +416,11 @@ pub struct Gathered<'a> {
     /// For each word of a row.
     pub bias: &'a [Word],
     pub tensor: Disjoint<'a, Word>,
+}
+
+#[inline(always)]
+const fn bytes(words: usize) -> usize {
+    words.wrapping_mul(size_of::<Word>())
 }
 
 const fn words<V>() -> usize {

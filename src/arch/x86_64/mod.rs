@@ -20,7 +20,11 @@ pub(super) const ISAS: [Isa; 4] = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::A
 /// `vpmaddwd` multiplies 16-bit pairs into 32-bit lanes.
 pub(super) const I8_DEPTH: usize = 2;
 pub(super) const DOT: Option<Isa> = Some(Isa::Avx512Vnni);
-/// Whether the kernels of `DOT` rescale their sums, and include one for depthwise layers.
+/// `vpdpbusd` makes twice the products of `vpdpwssd`, and a tie goes to it.
+pub(super) const DOT_COST: f32 = 0.48;
+/// Whether `singles` is a kernel, for the processors of `DOT`.
+pub(super) const SINGLES: bool = true;
+/// Whether that and `dot` rescale their sums.
 pub(super) const RESCALES: bool = true;
 /// `vpdpbusd` multiplies unsigned bytes by signed ones.
 pub(super) type DotInput = u8;

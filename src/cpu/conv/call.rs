@@ -106,25 +106,20 @@ impl<'a, T: ConvElement> Call<'a, T> {
         let direct = weights.next(&schedule.nest)?;
         if const { recast::serves::<T>() } {
             let (winograd, has_dot) = (schedule.winograd(), Dot::runs_on(workers.simd()));
-            match schedule.dot() {
-                Some(nest) if const { Singles::EXISTS } && nest.depthwise => {
-                    if has_dot {
-                        let call = self.recast::<Raw>(Singles::DEPTHWISE);
-                        return call
-                            .run(workers, nest, weights.next(nest)?, cast_slice_mut(output))
-                            .map(drop);
-                    }
+            if const { Singles::EXISTS } && schedule.nest.depthwise {
+                if let Some(nest) = schedule.dot().filter(|_| has_dot) {
+                    let (source, call) =
+                        (weights.next(nest)?, self.recast::<Raw>(Singles::DEPTHWISE));
+                    return call.run(workers, nest, source, cast_slice_mut(output)).map(drop);
                 }
-                Some(nest) => {
-                    let (source, mut call) = (weights.next(nest)?, self.recast::<Byte>(Dot::DENSE));
-                    if const { S::PACKED } {
-                        call.driver = packed_dense_driver(nest);
-                    }
-                    if has_dot && !winograd.is_some_and(|nest| nest.beats_dot) {
-                        return call.run(workers, nest, source, cast_slice_mut(output)).map(drop);
-                    }
+            } else if let Some(nest) = schedule.dot() {
+                let (source, mut call) = (weights.next(nest)?, self.recast::<Byte>(Dot::DENSE));
+                if const { S::PACKED } {
+                    call.driver = packed_dense_driver(nest);
                 }
-                None => {}
+                if has_dot && !(S::PACKED && winograd.is_some_and(|nest| nest.beats_dot)) {
+                    return call.run(workers, nest, source, cast_slice_mut(output)).map(drop);
+                }
             }
             if let Some(nest) = winograd {
                 let (source, call) = (weights.next(nest)?, self.recast::<Wide>(Pairs::DENSE));

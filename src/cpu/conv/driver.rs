@@ -22,7 +22,7 @@ use super::place::Place;
 use super::region::Region;
 use super::segment::Span;
 use super::{pixels, winograd};
-use crate::arch::{self, Disjoint, HOSTED, Lodger, Math, Multiply, Sheet, Simd, WORDS};
+use crate::arch::{Disjoint, HOSTED, Lodger, Math, Multiply, Sheet, Simd, WORDS};
 use crate::conv::{ConvElement, Ends};
 use crate::cpu::scratch::Scratch;
 use crate::window::nonzero;
@@ -288,7 +288,7 @@ impl<T: ConvElement> Job<'_, T> {
 
     /// Whether the kernel touches no more than `lanes` lanes of its input and its output.
     pub fn is_whole(&self, lanes: usize) -> bool {
-        lanes.is_multiple_of(self.width) || arch::masks::<MathOf<T>>(self.simd)
+        lanes.is_multiple_of(self.width) || <MathOf<T>>::masks(self.simd)
     }
 
     /// The lanes of a row of sums in scratch. Winograd's transforms read them all, so floats there

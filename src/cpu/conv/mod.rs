@@ -1,10 +1,12 @@
 //! Convolution on the CPU. Both gradients are forward convolutions, so one driver runs them all.
 //!
 //! [`nest`] turns a geometry into strided loops, and [`tiling`] cuts them into boxes that fit the
-//! scratch; [`call`] picks among the nests of a [`schedule`]. For each box, [`driver`] has the weights packed by [`pack`] and the inputs copied by
-//! [`stage`] where that is needed; [`region`] then hands the micro-kernel the outputs that read the
-//! same taps. [`winograd`] transforms the same boxes on their way in and out, and [`split`]
-//! shares them out among threads. Integers on a microcontroller go from the nest to [`integer`].
+//! scratch. [`call`] picks among the nests of a [`schedule`], of which [`recast`] plans those in
+//! other arithmetic. For each box, [`driver`] has the weights packed by [`pack`] and the inputs copied
+//! by [`stage`] where that is needed; [`region`] then hands the micro-kernel the outputs that read the
+//! same taps. [`winograd`] transforms the same boxes on their way in and out, and [`split`] shares
+//! them out among threads. [`pointwise`] and [`small`] are shorter drivers for layers of one region.
+//! Integers on a microcontroller go from the nest to [`integer`].
 
 mod bias;
 mod call;

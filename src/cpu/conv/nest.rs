@@ -124,7 +124,7 @@ pub struct Nest<Dims: ?Sized = [Dim]> {
     pub rows: usize,
     /// Whether some dim has a margin.
     pub margins: bool,
-    /// Whether its folds make it quicker than the dot products of bytes.
+    /// Whether its folds make it quicker than the dot products of bytes, once its weights are packed.
     pub beats_dot: bool,
     /// The dims that Winograd's algorithm folds, the outermost first.
     pub folds: [Option<Fold>; MOST_FOLDS],

@@ -2,8 +2,9 @@
 //!
 //! A packed buffer has four regions: the weights as `[outer][panel][tap][lane][depth]`, then the
 //! bias, the multipliers and the shifts as `[outer][lane]`. Lanes are padded with zeros to whole
-//! panels. The last two regions are empty for floats. On a microcontroller all the lanes of a block
-//! make one panel of weights, so that no flash goes to padding.
+//! panels. The last two regions are empty for floats, and dot products have a second bias after the
+//! first. On a microcontroller all the lanes of a block make one panel of weights, so that no flash
+//! goes to padding.
 
 use core::convert::identity;
 

@@ -1,7 +1,8 @@
 //! The driver for packed 1x1 and fully connected layers with channels last.
 //!
 //! Such a layer is a plain matrix product. It has no regions and no strided copies, so firmware
-//! links half as much code for it, and a tiny call starts sooner.
+//! links half as much code for it, and a tiny call starts sooner. [`small`](super::small) takes the
+//! same steps for a larger window.
 
 use core::ops::Range;
 
@@ -63,14 +64,14 @@ pub fn run<T: ConvElement>(
             &*staged
         };
         let rows = [pixels.len() / channels, taps];
-        let pixels = Pixels { input, runs: &[[0, 0]], taps, rows, lines: [1, 0] };
-        job.multiply_pixels(&pixels, index * room.outputs, sums, &mut output)?;
+        let patch = Patch { input, runs: &[[0, 0]], taps, rows, lines: [1, 0] };
+        job.multiply_patch(&patch, index * room.outputs, sums, &mut output)?;
     }
     Some(())
 }
 
 /// Neighbouring pixels of an output with its channels last, which all read every tap.
-pub struct Pixels<'a, T: ConvElement> {
+pub struct Patch<'a, T: ConvElement> {
     pub input: &'a [Inputs<T>],
     /// As in a [`Sheet`]. Each run has `taps` neighbouring inputs.
     pub runs: &'a [[usize; 2]],
@@ -96,11 +97,11 @@ impl<T: ConvElement> Job<'_, T> {
         Some(())
     }
 
-    /// Writes `pixels` to the output, from its pixel number `first` on. The weights are packed.
+    /// Writes a patch to the output, from its pixel number `first` on. The weights are packed.
     #[inline(always)]
-    pub fn multiply_pixels(
+    pub fn multiply_patch(
         &self,
-        &Pixels { input, runs, taps, rows, lines }: &Pixels<'_, T>,
+        &Patch { input, runs, taps, rows, lines }: &Patch<'_, T>,
         first: usize,
         sums: &mut [Acc<T>],
         output: &mut Disjoint<'_, T>,

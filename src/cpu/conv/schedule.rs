@@ -14,8 +14,8 @@ use crate::window::{max, min};
 pub struct Schedule<T: ConvElement, const R: usize> {
     /// The loops of the direct sum.
     pub nest: Nest<[Dim; R]>,
-    /// Those of dot products, and those of Winograd's algorithm, if the layer gains by them. Their
-    /// packed weights follow in this order. A microcontroller has no room for them.
+    /// Those for a processor with dot products, and those of Winograd's algorithm, if the layer gains
+    /// by them. Their packed weights follow in this order. A microcontroller has no room for them.
     pub others: [Option<Nest<[Dim; R]>>; 2 * HOSTED as usize],
     pub route: Route<T>,
 }

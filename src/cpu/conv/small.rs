@@ -1,5 +1,5 @@
-//! The driver for a small packed layer on a host: one image with its channels last, in one box and
-//! with no borders but those of a margin.
+//! The driver for a small packed layer on a host: one with its channels last, in one box, and with
+//! all its padding in margins.
 //!
 //! Such a layer is one sheet, which the general driver takes longer to find than to compute.
 
@@ -8,18 +8,18 @@ use core::ops::Range;
 use super::compute::{Acc, Input, Inputs, MathOf};
 use super::driver::Job;
 use super::nest::{Dim, Nest};
-use super::pointwise::Pixels;
+use super::pointwise::Patch;
 use super::segment::{Piece, Span};
 use crate::arch::{Disjoint, Math};
 use crate::conv::ConvElement;
 use crate::cpu::scratch::Scratch;
 use crate::window::{Axis, extent};
 
-/// Whether [`run`] can run the dense `nest`.
+/// Whether [`run`] can run the dense `nest`, and so any strip of it.
 pub const fn suits(nest: &Nest) -> bool {
     let [outer @ .., down, across, channels] = &nest.dims else { return false };
     let mut one = nest.room.tasks == 1 && nest.room.window <= nest.room.taps;
-    const_for!(index in 0..outer.len() => { one &= is_whole(&outer[index]) && outer[index].axis.input == 1 });
+    const_for!(index in 0..outer.len() => { one &= is_summed(&outer[index]) && outer[index].axis.input == 1 });
     let (features, width) = (nest.lanes.count, across.axis.output);
     let reads = channels.steps.input == 1
         && across.steps.input == nest.unbundled
@@ -29,7 +29,7 @@ pub const fn suits(nest: &Nest) -> bool {
         && down.steps.output == width * features;
     one && reads
         && writes
-        && is_whole(channels)
+        && is_summed(channels)
         && is_inside(down)
         && is_inside(across)
         && down.axis.window <= MOST_RUNS
@@ -52,7 +52,7 @@ const fn covered(axis: &Axis) -> usize {
 }
 
 /// Whether its one output reads every input.
-const fn is_whole(dim @ Dim { axis, .. }: &Dim) -> bool {
+const fn is_summed(dim @ Dim { axis, .. }: &Dim) -> bool {
     is_inside(dim) && axis.output == 1 && axis.window == axis.input
 }
 
@@ -68,15 +68,11 @@ fn piece(dim @ Dim { axis, .. }: &Dim) -> Piece {
 
 pub fn run<T: ConvElement>(
     job: &Job<'_, T>,
-    tasks: Range<usize>,
+    _: Range<usize>,
     mut output: Disjoint<'_, T>,
     mut scratch: Scratch<'_>,
 ) -> Option<()> {
     let (nest, [.., down, across, channels]) = (job.nest, &job.nest.dims) else { return None };
-    // A strip has rows of its own.
-    if !is_inside(nest.dims.get(nest.rows)?) {
-        return Job::general(job, tasks, output, scratch);
-    }
     let ([rows, columns], bundles) = ([piece(down), piece(across)], channels.axis.window);
     let staged: &mut [Inputs<T>] = scratch.take(nest.room.input)?;
     let sums: &mut [Acc<T>] = scratch.take(nest.room.sums)?;
@@ -111,5 +107,5 @@ pub fn run<T: ConvElement>(
     }
     let rows = [across.axis.output, across.axis.stride * bundles];
     let lines = [down.axis.output, down.axis.stride * pitch];
-    job.multiply_pixels(&Pixels { input, runs, taps, rows, lines }, 0, sums, &mut output)
+    job.multiply_patch(&Patch { input, runs, taps, rows, lines }, 0, sums, &mut output)
 }

@@ -3,7 +3,7 @@
 //! Along a folded dim, `m` outputs of `r` taps read `m + r - 1 = 6` inputs. Transforming the
 //! inputs and the taps into six components each leaves one product a component, in place of `m·r`
 //! in all. What remains of the convolution is the same nest with one tap a phase along that dim, so
-//! the direct driver runs it, once for each component, on boxes that are transformed in scratch.
+//! the direct driver runs it, once for each component, on the components of each box.
 //!
 //! A forward pass has few taps and cuts its outputs into tiles. A filter gradient has few outputs
 //! and cuts its taps into tiles, which it sums over.
@@ -69,8 +69,19 @@ impl Nest {
         if let Some(fold) = self.fold_of(dim) { fold.period(side) } else { 1 }
     }
 
-    /// The words that it takes to transform a whole panel.
+    /// The words of a dense copy of one panel's `taps`, before they are transformed.
+    pub const fn unfolded_panel(&self, taps: usize) -> usize {
+        let mut words = taps.saturating_mul(f32::PANEL);
+        const_for!(index in 0..MOST_FOLDS => {
+            if let Some(fold) = &self.folds[index] {
+                words = words.saturating_mul(fold.size(Side::Filter));
+            }
+        });
+        words
+    }
+
+    /// The words that it takes to pack a whole panel.
     pub const fn packing_spare(&self) -> usize {
-        if self.components() > 1 { self.packed_taps().saturating_mul(f32::PANEL) } else { 0 }
+        if self.components() > 1 { self.unfolded_panel(self.room.window) } else { 0 }
     }
 }

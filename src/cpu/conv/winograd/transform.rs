@@ -38,7 +38,8 @@ pub fn spread(
     }
 }
 
-/// Writes outputs, which are floats if they have a `clamp`. Returns whether all were finite.
+/// Writes outputs, which are floats if they have a `clamp`. Returns whether all were finite, as
+/// integers are.
 #[inline(never)]
 pub fn gather(
     simd: Simd,
