@@ -41,6 +41,8 @@ pub trait Math: Sized + 'static {
     const DEPTHWISE: Multiply<Self>;
     /// Whether no depthwise layer is ever given to it.
     const DENSE_ONLY: bool = false;
+    /// Whether no dense one is.
+    const DEPTHWISE_ONLY: bool = false;
     /// How many biases a lane has packed. The second is that of [`Dot::centre`](super::Dot::centre).
     const BIASES: usize = 1;
     /// Whether its kernel can rescale the sums too. See [`Sink`](super::Sink).
@@ -234,6 +236,7 @@ impl Math for Singles {
     /// A dense layer has features to bundle.
     const DENSE: Multiply<Self> = |_, _| None;
     const DEPTHWISE: Multiply<Self> = native::singles;
+    const DEPTHWISE_ONLY: bool = true;
     const RESCALES: bool = native::RESCALES;
 
     #[inline]

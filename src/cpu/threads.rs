@@ -12,7 +12,7 @@ use rayon_core::ThreadPool;
 use super::crew::Crew;
 use super::scratch::Scratch;
 use super::workers::Workers;
-use crate::arch::{Isa, Simd};
+use crate::arch::{Isa, Simd, WIDER};
 use crate::error::Error;
 use crate::window::nonzero;
 
@@ -186,13 +186,14 @@ impl Workers for Threads<'_> {
 
     #[inline]
     fn threads(&self, nanos: impl FnOnce() -> usize) -> usize {
-        let nanos = nanos();
-        if nanos < 2 * LEAST_SHARE || !self.crew.is_in_demand() && nanos < LEAST_TO_WAKE {
+        // Cores with AVX-512 take half as long over a small layer as the estimates say.
+        let (nanos, least) = (nanos(), LEAST_SHARE << u8::from(self.simd.vectors() >= WIDER));
+        if nanos < 2 * least || !self.crew.is_in_demand() && nanos < LEAST_TO_WAKE {
             return 1;
         }
         let available =
             self.pool.map_or_else(rayon_core::current_num_threads, ThreadPool::current_num_threads);
-        available.min(nanos / LEAST_SHARE)
+        available.min(nanos / least)
     }
 
     #[inline(always)]

@@ -100,7 +100,7 @@ fn sums_that_the_kernel_rescales_round_at_every_half() {
             check_forward(&ConvCase::<i8, 4> {
                 bias,
                 multipliers,
-                shifts: vec![-shift],
+                shifts: vec![-shift; layer.filter_shape[0]],
                 zero_points: [0, zero_point],
                 ..ConvCase::zeros(layer.clone())
             });

@@ -63,8 +63,8 @@ pub struct Work<'s, T: ConvElement> {
     /// Whether the kernel's taps are the first of their sums, and whether they are the last.
     first_taps: bool,
     last_taps: bool,
-    /// Whether the last task left in `staged` what this one reads.
-    same_inputs: bool,
+    /// Whether the last task had the same box, and the block of lanes before this one.
+    same_box: bool,
     /// Whether the last task left in `panels` what this one reads.
     same_weights: bool,
 }
@@ -116,7 +116,7 @@ impl<T: ConvElement> Job<'_, T> {
             in_place: InPlace { input: false, output: false },
             first_taps: true,
             last_taps: true,
-            same_inputs: false,
+            same_box: false,
             same_weights: false,
         };
         Lodger::new(bytes, work)
@@ -143,7 +143,7 @@ impl<T: ConvElement> Job<'_, T> {
             false => place.lay_out_kernel(Side::Output, self.sum_lanes(block)),
         }
         let follows = follows && nest.room.window <= nest.room.taps;
-        work.same_inputs = follows && start > 0 && !nest.depthwise;
+        work.same_box = follows && start > 0;
         work.same_weights = follows && blocks * outers == 1;
         (work.block, work.in_place) = (block, in_place);
     }
@@ -153,8 +153,8 @@ impl<T: ConvElement> Job<'_, T> {
     fn load(&self, work: &mut Work<'_, T>) -> Option<()> {
         let (block, place) = (work.block, &mut work.place);
         (work.first_taps, work.last_taps) = (place.at_first_taps(), place.at_last_taps());
-        if !work.in_place.input && !work.same_inputs {
-            self.stage(block, place, work.staged)?;
+        if !work.in_place.input && (self.nest.depthwise || !work.same_box) {
+            self.stage(block, work.same_box, place, work.staged)?;
         }
         self.load_weights(work)?;
         if const { <MathOf<T>>::RESCALES }

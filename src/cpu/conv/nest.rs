@@ -262,7 +262,7 @@ impl<const R: usize> Nest<[Dim; R]> {
             None => sum_order(conv, depth),
         };
         if pixels::serves::<T>() && direct {
-            self.pixels = [pixels::dim(conv, &order, depthwise); _];
+            self.pixels = [pixels::dim::<T, R>(conv, &order, depthwise); _];
         }
         (self.lanes, self.outer) = if depthwise { (groups, features) } else { (features, groups) };
         (self.depthwise, self.depth, self.rows) = (depthwise, depth, order.axis(1));

@@ -27,6 +27,8 @@ pub const TILE: usize = 64;
 pub const MOST_OUTPUTS: usize = 4096;
 /// Narrower images leave too much of each register idle.
 const FEWEST_PIXELS: usize = 12;
+/// With fewer pixels than this, a channel does not repay its own start.
+const SMALL_PLANE: usize = 1024;
 /// A box must have every tap, and this many fit any.
 const MOST_TAPS: usize = Budget::DIRECT.depthwise_taps();
 
@@ -36,25 +38,30 @@ pub const fn serves<T: ConvElement>() -> bool {
 }
 
 /// The dim of the pixels, if `conv` gains by them. `order` gives the place of each role among the dims.
-pub const fn dim<const R: usize>(
+pub const fn dim<T: ConvElement, const R: usize>(
     conv: &ConvGeometry<R>,
     order: &Layout<R>,
     depthwise: bool,
 ) -> Option<usize> {
-    let (mut taps, mut reach, mut gapless) = (1_usize, 1_usize, true);
+    let (mut taps, mut reach, mut plane, mut gapless) = (1_usize, 1_usize, 1_usize, true);
     const_for!(role in 0..R => {
         let axis = &conv.axes[role];
         (taps, reach) = (taps.saturating_mul(axis.window), reach.saturating_mul(axis.reach()));
+        plane = plane.saturating_mul(if role > 0 { axis.output } else { 1 });
         gapless &= axis.input_dilation == 1;
     });
-    // A transposition takes a few taps to repay. After many, it costs less than unaligned loads.
+    let (Axis { stride, output, .. }, dim) = (conv.axes[R - 2], order.axis(R - 2));
     let (planar, reread) =
         (conv.input.layout.axis(R - 2) == R - 1, taps > 2 * conv.axes[R - 1].window);
+    // Only words are transposed in whole registers. After many taps, any transposition costs less
+    // than unaligned loads.
+    let turns_fast =
+        size_of::<T>() == size_of::<Word>() && conv.groups >= 12 && plane < SMALL_PLANE;
     let gains = match depthwise {
-        true if conv.groups > 4 => planar && taps <= 25,
-        _ => conv.features() <= 4 && (planar || reread),
+        true if conv.groups > 4 => planar && taps <= 25 && !turns_fast,
+        // Many groups with channels last would each scatter their few features over the output.
+        _ => conv.features() <= 4 && (planar || reread && conv.groups <= 16),
     };
-    let (Axis { stride, output, .. }, dim) = (conv.axes[R - 2], order.axis(R - 2));
     let innermost = R > 2 && (dim == R - 1 || dim == R - 2 && order.axis(R - 1) == R - 1);
     let wide =
         stride == 1 && output >= FEWEST_PIXELS && conv.input.len() > 0 && conv.filter.len() > 0;
@@ -138,7 +145,10 @@ impl<T: ConvElement> Job<'_, T> {
         let forwards = nest.dims.get(dim)?.steps.output == 1 && nest.origin.output == 0;
         let lone =
             place.cursors.iter().map(|cursor| cursor.outputs.len).product::<usize>() == pixels;
-        (T::NATIVE && forwards && !lone && self.is_whole(pixels)).then_some(pixels)
+        // A register that is not full makes a tile of its own, which short rows cannot afford.
+        let whole =
+            pixels.is_multiple_of(self.width) || pixels > 2 * self.width && self.is_whole(pixels);
+        (T::NATIVE && forwards && !lone && whole).then_some(pixels)
     }
 
     fn stage_rows(

@@ -88,11 +88,25 @@ impl<T: ConvElement> Job<'_, T> {
         let to: &mut [Input<T>] = bytemuck::try_cast_slice_mut(staged).ok()?;
         let (channels, zero_point) = (self.nest.unbundled.max(1), self.ends.input_zero_point);
         let step = channels.next_multiple_of(<MathOf<T>>::DEPTH);
-        // Pixels that their bundles fill are converted as one.
-        let len = if HOSTED && channels == step { pixels.len().max(1) } else { channels };
-        for (index, from) in pixels.chunks_exact(len).enumerate() {
-            let to = to.get_mut(index * step..)?;
-            to.iter_mut().zip(from).for_each(|(to, from)| *to = from.input(zero_point));
+        let convert = {
+            #[inline(always)]
+            move |from: &[T], to: &mut [Input<T>]| {
+                to.iter_mut().zip(from).for_each(|(to, from)| *to = from.input(zero_point));
+            }
+        };
+        if HOSTED && channels == step {
+            // Wider vectors repay their call only on long rows.
+            match pixels.len() {
+                ..256 => convert(pixels, to),
+                _ => self.simd.vectorize(
+                    #[inline(always)]
+                    move || convert(pixels, to),
+                ),
+            }
+            return Some(());
+        }
+        for (index, from) in pixels.chunks_exact(channels).enumerate() {
+            convert(from, to.get_mut(index * step..)?);
         }
         Some(())
     }

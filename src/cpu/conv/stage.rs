@@ -11,18 +11,22 @@ use crate::arch::{Disjoint, Dot, HOSTED, Math, Rescaling, Sheet, Sink, Start, St
 use crate::conv::ConvElement;
 
 impl<T: ConvElement> Job<'_, T> {
-    /// Copies the inputs of `place`'s box to `staged`, densely and in the kernel's type.
+    /// Copies the inputs of `place`'s box to `staged`, densely and in the kernel's type. The last
+    /// copy may have been of the `same_box`.
     #[inline(never)]
     pub fn stage(
         &self,
         block: Block,
+        same_box: bool,
         place: &mut Place<'_>,
         staged: &mut [Inputs<T>],
     ) -> Option<()> {
         let (nest, simd, zero_point) = (self.nest, self.simd, self.ends.input_zero_point);
         let origin = block.origin(nest).input;
-        if const { !<MathOf<T>>::DENSE_ONLY } && nest.depthwise {
-            return self.stage_lanes(block, place, staged);
+        if const { <MathOf<T>>::DEPTHWISE_ONLY }
+            || const { !<MathOf<T>>::DENSE_ONLY } && nest.depthwise
+        {
+            return self.stage_lanes(block, same_box, place, staged);
         }
         // The weights that pad the last bundle are 0, so its inputs may be anything.
         place.lay_out_kernel(Side::Input, 1);
@@ -72,6 +76,7 @@ impl<T: ConvElement> Job<'_, T> {
     fn stage_lanes(
         &self,
         block: Block,
+        same_box: bool,
         place: &mut Place<'_>,
         staged: &mut [Inputs<T>],
     ) -> Option<()> {
@@ -85,7 +90,8 @@ impl<T: ConvElement> Job<'_, T> {
             place.copying(Side::Input, block.origin(nest).input, panel, None)?;
         walk.push(block.lanes.len, [nest.lanes.steps.input, 1])?;
         // Idle lanes are still multiplied, and stale bytes may be slow subnormal floats.
-        if ragged || block.lanes.len < panel {
+        let has_margins = same_box && panel == nest.box_lanes;
+        if ragged && !has_margins || block.lanes.len < panel {
             staged.get_mut(..len)?.fill(<MathOf<T>>::alone(self.padding()));
         }
         walk.copy(simd, (self.input, staged.into()), at, move |x| {
