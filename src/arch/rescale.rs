@@ -19,6 +19,8 @@ pub struct Sums<'a, Acc, T> {
     pub lane_step: usize,
     pub zero_point: i32,
     pub clamp: [T; 2],
+    /// Whether they are known to suit the short rescaling. See [`Rescaling::suits`](super::Rescaling::suits).
+    pub tame: bool,
 }
 
 impl<Acc: Copy, T: Copy> Sums<'_, Acc, T> {
@@ -41,6 +43,7 @@ impl<Acc: Copy, T: Copy> Sums<'_, Acc, T> {
             lane_step,
             zero_point,
             clamp,
+            tame: self.tame,
         })
     }
 

@@ -45,7 +45,7 @@ fn extreme_sums_and_shifts_saturate() {
     rescaled::<i8>(&sums, &multipliers, &shifts);
 }
 
-/// Vector code takes only right shifts, and a shorter way where a whole panel cannot overflow.
+/// Vector code takes only right shifts.
 #[test]
 fn right_shifts_round_at_every_half_and_at_the_extremes() {
     let (mut rng, lanes) = (rng("right shifts"), 16 * 32 * 12);
@@ -78,9 +78,9 @@ fn right_shifts_round_at_every_half_and_at_the_extremes() {
     }
 }
 
-/// Some kernels rescale their own sums, if every lane has a usual scale and no sum can be large.
+/// There is a shorter way if every lane has a usual scale and no sum can be large.
 #[test]
-fn sums_that_the_kernel_rescales_round_at_every_half() {
+fn tame_lanes_round_at_every_half() {
     let (mut rng, lanes) = (rng("tame"), 83);
     let layers =
         [plain([1, 1, 3, 4], [lanes, 1, 1, 4], 1, 0), plain([1, 1, 3, 96], [96, 1, 2, 1], 1, 0)];
@@ -109,9 +109,13 @@ fn sums_that_the_kernel_rescales_round_at_every_half() {
 }
 
 #[test]
-fn the_largest_sums_that_the_kernel_rescales_are_right() {
-    let taps = 4608;
-    for (input, zero_point, bias) in [(127, -128, -1 << 28), (-128, 127, 1 << 28)] {
+fn the_largest_sums_of_tame_lanes_are_right() {
+    let ends = [(127, -128, -1 << 28), (-128, 127, 1 << 28)];
+    // The sizes are (2²⁸ + taps · 255 · 128) / 2²¹, up to 255. The last sum is no longer tame.
+    let sizes = [(4608, 200), (8220, 255), (9000, 255)];
+    for ((input, zero_point, bias), (taps, size)) in
+        ends.into_iter().flat_map(|end| sizes.map(|size| (end, size)))
+    {
         let case = ConvCase::<i8, 2> {
             input: vec![input; taps],
             filter: vec![-128; taps],
@@ -121,8 +125,8 @@ fn the_largest_sums_that_the_kernel_rescales_are_right() {
             shifts: vec![-20],
             ..ConvCase::zeros(plain([1, taps], [1, taps], 1, 0))
         };
-        // (2²⁸ + 4608 · 255 · 128) / 2²¹ rounds to 200.
-        assert_eq!(check_forward(&case), [if bias < 0 { 127 - 200 } else { 200 - 127 } as i8]);
+        let expected: i32 = if bias < 0 { 127 - size } else { size - 127 };
+        assert_eq!(check_forward(&case), [expected.min(127) as i8]);
     }
 }
 

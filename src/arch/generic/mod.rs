@@ -16,7 +16,7 @@
 mod cover;
 mod lanes;
 mod sheet;
-pub mod sink;
+mod sink;
 mod tile;
 
 pub use cover::Multiplying;

@@ -1,13 +1,13 @@
 //! Where a kernel puts its sums: in memory as they are, or rescaled to `i8` on their way there.
 
-use crate::arch::{Disjoint, HOSTED};
+use crate::arch::{Disjoint, HOSTED, native};
 
-/// The right shifts of *tame* lanes, whose multipliers also have all 31 bits. Trained layers have
-/// few others, and these take half the instructions to rescale.
-pub const TAME_SHIFTS: core::ops::RangeInclusive<i32> = 1..=20;
-pub const TAME_MULTIPLIER: i32 = 1 << 30;
-/// The short rescaling takes sums under this size, which saturates a tame lane with nothing to spare.
-pub const TAME_SUM: i32 = 1 << 29;
+/// The right shifts of *tame* lanes, whose multipliers also have all 31 bits. They take half the
+/// instructions to rescale, and a trained layer has no others but its dead channels.
+const TAME_SHIFTS: core::ops::RangeInclusive<i32> = 1..=20;
+const TAME_MULTIPLIER: i32 = 1 << 30;
+/// The short rescaling takes sums under this size.
+const TAME_SUM: i32 = 1 << 29;
 
 pub struct Sink<'a, Acc> {
     /// From the first output on. It is empty if the sums are rescaled.
@@ -26,6 +26,9 @@ pub struct Rescaling<'a> {
 }
 
 impl Rescaling<'_> {
+    /// Whether the target has a short way to rescale tame lanes.
+    pub const EXISTS: bool = native::RESCALES;
+
     /// Whether lanes with these multipliers, shifts and biases are tame, for sums of this many `products`.
     #[inline]
     pub fn suits([multipliers, shifts, bias]: [&[i32]; 3], products: usize) -> bool {

@@ -2,6 +2,7 @@
 
 mod registers;
 mod rescale;
+mod tame;
 mod transpose;
 
 use core::arch::x86_64::{__m512i, _mm_unpackhi_epi8, _mm_unpacklo_epi8};
@@ -24,7 +25,7 @@ pub(super) const DOT: Option<Isa> = Some(Isa::Avx512Vnni);
 pub(super) const DOT_COST: f32 = 0.48;
 /// Whether `singles` is a kernel, for the processors of `DOT`.
 pub(super) const SINGLES: bool = true;
-/// Whether that and `dot` rescale their sums.
+/// Whether tame lanes have a short rescaling, which that and `dot` do themselves.
 pub(super) const RESCALES: bool = true;
 /// `vpdpbusd` multiplies unsigned bytes by signed ones.
 pub(super) type DotInput = u8;

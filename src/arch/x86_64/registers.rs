@@ -3,7 +3,7 @@
 use core::arch::asm;
 use core::arch::x86_64::*;
 
-use super::rescale::write_tile;
+use super::tame::write_tile;
 use super::{with_avx2, with_avx512, with_vnni};
 use crate::arch::generic::Register;
 use crate::arch::shell::{read, register};

@@ -111,15 +111,19 @@ impl Row {
         let pairs_before =
             |panels: usize| (if step == 2 { panels.div_ceil(2) } else { panels }).min(pairs.len());
         let early = pairs_before(lead);
-        let late = pairs_before((lead + span.len).saturating_sub(1)).max(early);
+        let mut late = pairs_before((lead + span.len).saturating_sub(1)).max(early);
         if late > early {
             let start = (early * step).wrapping_sub(lead).wrapping_mul(distance);
-            let mut windows = input.get(start..)?.windows(distance.checked_add(PANEL)?);
-            let mut skipped = 0;
-            for pair in pairs.get_mut(early..late)? {
-                let window = windows.nth(skipped)?;
-                *pair = self.widened(*window.first_chunk()?, *window.last_chunk()?);
-                skipped = step * distance - 1;
+            // The last of these may lack what follows its panel, and is then left to the loop below.
+            let panels =
+                |from: usize| Some(input.get(from..)?.chunks_exact((step * distance).max(PANEL)));
+            let inner = pairs
+                .get_mut(early..late)?
+                .iter_mut()
+                .zip(panels(start)?.zip(panels(start + distance)?));
+            late = early + inner.len();
+            for (pair, (first, second)) in inner {
+                *pair = self.widened(*first.first_chunk()?, *second.first_chunk()?);
             }
         }
 

@@ -239,6 +239,7 @@ impl<T: ConvElement> Job<'_, T> {
                 lane_step: pixels.steps[1],
                 zero_point: 0,
                 clamp: [T::LOWEST, T::HIGHEST],
+                tame: false,
             };
             T::write(self.simd, &mut sums)
         })

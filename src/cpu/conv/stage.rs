@@ -4,9 +4,9 @@ use super::compute::{Acc, Input, Inputs, MathOf};
 use super::driver::{Job, Source};
 use super::nest::Side;
 use super::pack::{Block, Panels};
-use super::pairs;
 use super::place::{Copying, Place};
 use super::tiling::Room;
+use super::{pairs, recast};
 use crate::arch::{Disjoint, Dot, HOSTED, Math, Rescaling, Sheet, Sink, Start, Stretch, Sums};
 use crate::conv::ConvElement;
 
@@ -142,16 +142,26 @@ impl<T: ConvElement> Job<'_, T> {
     /// Whether the kernel takes `block`'s sums to outputs itself.
     pub fn rescales(&self, block: Block, panels: &Panels<'_, T>) -> bool {
         let Room { window, taps, .. } = self.nest.room;
-        let lanes = |all| <[i32]>::get(all, ..block.lanes.len);
-        let bias = bytemuck::try_cast_slice(panels.bias).unwrap_or_default();
         <MathOf<T>>::RESCALES
             && self.nest.writes_lanes()
             && window <= taps
-            && matches!(
-                [panels.multipliers, panels.shifts, bias].map(lanes),
-                [Some(multipliers), Some(shifts), Some(bias)]
-                    if Rescaling::suits([multipliers, shifts, bias], window * self.nest.depth)
-            )
+            && self.is_tame(block, panels)
+    }
+
+    /// Whether the sums of `block` suit the short rescaling of `i8`, on a target that has one.
+    #[inline(always)]
+    fn is_tame(&self, block: Block, panels: &Panels<'_, T>) -> bool {
+        if const { !Rescaling::EXISTS || !recast::serves::<T>() } {
+            return false;
+        }
+        let lanes = |all| <[i32]>::get(all, ..block.lanes.len);
+        let bias = bytemuck::try_cast_slice(panels.bias).unwrap_or_default();
+        let products =
+            self.nest.unfolded_taps(self.nest.room.window).saturating_mul(self.nest.depth);
+        matches!(
+            [panels.multipliers, panels.shifts, bias].map(lanes),
+            [Some(multipliers), Some(shifts), Some(bias)] if Rescaling::suits([multipliers, shifts, bias], products)
+        )
     }
 
     /// Has the kernel write the caller's `output`, from `at` on.
@@ -195,7 +205,7 @@ impl<T: ConvElement> Job<'_, T> {
         at: [usize; 2],
         rows: Stretch,
         block: Block,
-        &Panels { multipliers, shifts, .. }: &Panels<'_, T>,
+        panels @ &Panels { multipliers, shifts, .. }: &Panels<'_, T>,
         output: &mut Disjoint<'_, T>,
     ) -> Option<()> {
         let (lanes, lane_step, output) =
@@ -212,6 +222,7 @@ impl<T: ConvElement> Job<'_, T> {
             lane_step,
             zero_point,
             clamp,
+            tame: self.is_tame(block, panels),
         };
         T::write(self.simd, &mut sums)
     }

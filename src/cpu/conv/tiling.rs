@@ -266,7 +266,7 @@ impl Nest {
         if let Some(dim) = self.pixel_dim() {
             self.room.fit_pixels::<T>(self.dims[dim].outputs);
         } else if components > 1 {
-            self.room.spare = max(max(input, sums), self.unfolded_panel(taps));
+            self.room.spare = max(max(input, sums), self.unfolded_taps(taps) * <MathOf<T>>::PANEL);
         } else if self.depthwise && self.depth > 1 {
             // A row of real inputs is at most twice as long as its pairs, in a quarter of the bytes.
             self.room.spare = input;

@@ -69,19 +69,22 @@ impl Nest {
         if let Some(fold) = self.fold_of(dim) { fold.period(side) } else { 1 }
     }
 
-    /// The words of a dense copy of one panel's `taps`, before they are transformed.
-    pub const fn unfolded_panel(&self, taps: usize) -> usize {
-        let mut words = taps.saturating_mul(f32::PANEL);
+    /// The most real taps that `taps` of a component stand for.
+    pub const fn unfolded_taps(&self, mut taps: usize) -> usize {
         const_for!(index in 0..MOST_FOLDS => {
             if let Some(fold) = &self.folds[index] {
-                words = words.saturating_mul(fold.size(Side::Filter));
+                taps = taps.saturating_mul(fold.size(Side::Filter));
             }
         });
-        words
+        taps
     }
 
     /// The words that it takes to pack a whole panel.
     pub const fn packing_spare(&self) -> usize {
-        if self.components() > 1 { self.unfolded_panel(self.room.window) } else { 0 }
+        if self.components() > 1 {
+            self.unfolded_taps(self.room.window).saturating_mul(f32::PANEL)
+        } else {
+            0
+        }
     }
 }
