@@ -4,14 +4,20 @@
 //! mounted in the module whose kernels they replace.
 #![allow(unsafe_code)]
 
-/// A loop of at most 16 turns that is unrolled at any `opt-level`, so what it indexes stays in
-/// registers.
+/// A loop that is unrolled at any `opt-level`, so what it indexes stays in registers. It has at most
+/// nine turns, or the number given. Each possible turn costs compile time, so do not nest them.
 macro_rules! unrolled {
     ($index:ident in 0..$count:ident => $body:block) => {
-        unrolled!($index in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15] below $count => $body)
+        unrolled!($index in [0 1 2 3 4 5 6 7 8] below $count, 9 => $body)
     };
-    ($index:ident in [$($turn:literal)*] below $count:ident => $body:block) => {{
-        const { assert!($count <= 16) };
+    ($index:ident in 0..$count:ident, 4 => $body:block) => {
+        unrolled!($index in [0 1 2 3] below $count, 4 => $body)
+    };
+    ($index:ident in 0..$count:ident, 16 => $body:block) => {
+        unrolled!($index in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15] below $count, 16 => $body)
+    };
+    ($index:ident in [$($turn:literal)*] below $count:ident, $most:literal => $body:block) => {{
+        const { assert!($count <= $most) };
         $(if const { $turn < $count } {
             let $index = const { $turn % $count };
             $body

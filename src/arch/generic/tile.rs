@@ -366,7 +366,7 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
             for vector in 1..VECTORS {
                 w[vector] = V::load_weights(weights.add(steps.lane::<A>(vector * V::LANES)));
             }
-            unrolled!(row in 0..ROWS => {
+            unrolled!(row in 0..ROWS, 16 => {
                 let input = input.add(row * steps.row);
                 for vector in 0..VECTORS {
                     let lane = if READING == BROADCAST { 0 } else { vector * V::LANES };
@@ -387,37 +387,50 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
     ) where
         V: Register<A>,
     {
+        unrolled!(vector in 0..VECTORS, 4 => {
+            // SAFETY: the caller's promise is for every vector.
+            unsafe { self.slide_vector::<A, TAPS, READING>(vector, input, weights, steps) }
+        });
+    }
+
+    #[inline(always)]
+    unsafe fn slide_vector<A: Math, const TAPS: usize, const READING: usize>(
+        &mut self,
+        vector: usize,
+        input: *const A::Inputs,
+        weights: *const A::Weights,
+        steps: Steps,
+    ) where
+        V: Register<A>,
+    {
         let stride = const { if READING == 2 { 2 } else { 1 } };
         // SAFETY: each address is that of some row's tap, which is in the sheet.
         unsafe {
-            unrolled!(vector in 0..VECTORS => {
-                let (input, weights) = match READING {
-                    STACKED => (input.add(vector * steps.line), weights),
-                    _ => (
-                        input.add(vector * V::LANES),
-                        weights.add(steps.lane::<A>(vector * V::LANES)),
-                    ),
-                };
-                let mut w = [V::load_weights(weights); TAPS];
-                for tap in 1..TAPS {
-                    w[tap] = V::load_weights(weights.add(tap * steps.tap[1]));
+            let (input, weights) = match READING {
+                STACKED => (input.add(vector * steps.line), weights),
+                _ => {
+                    (input.add(vector * V::LANES), weights.add(steps.lane::<A>(vector * V::LANES)))
                 }
-                // An input at a time, so that each is used up as soon as it is loaded.
-                let mut next = input;
-                unrolled!(row in 0..ROWS => {
-                    for offset in 0..if row + 1 < ROWS { stride } else { TAPS } {
-                        if offset < TAPS {
-                            let x = steps.load::<A, V, READING, VECTORS>(next);
-                            for back in 0..3 {
-                                if back <= row && offset + back * stride < TAPS {
-                                    let sums = &mut self.0[row - back][vector];
-                                    *sums = V::pin(V::mul_add(*sums, x, w[offset + back * stride]));
-                                }
+            };
+            let mut w = [V::load_weights(weights); TAPS];
+            for tap in 1..TAPS {
+                w[tap] = V::load_weights(weights.add(tap * steps.tap[1]));
+            }
+            // An input at a time, so that each is used up as soon as it is loaded.
+            let mut next = input;
+            unrolled!(row in 0..ROWS, 16 => {
+                for offset in 0..if row + 1 < ROWS { stride } else { TAPS } {
+                    if offset < TAPS {
+                        let x = steps.load::<A, V, READING, VECTORS>(next);
+                        for back in 0..3 {
+                            if back <= row && offset + back * stride < TAPS {
+                                let sums = &mut self.0[row - back][vector];
+                                *sums = V::pin(V::mul_add(*sums, x, w[offset + back * stride]));
                             }
                         }
-                        next = opaque(next.wrapping_byte_add(steps.tap_bytes));
                     }
-                });
+                    next = opaque(next.wrapping_byte_add(steps.tap_bytes));
+                }
             });
         }
     }
@@ -440,7 +453,7 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
                 }
             }
             let mut tile = core::mem::zeroed::<[[V; VECTORS]; ROWS]>();
-            unrolled!(index in 0..ROWS => { tile[index] = row });
+            unrolled!(index in 0..ROWS, 16 => { tile[index] = row });
             Self(tile)
         }
     }
@@ -469,7 +482,7 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
             let mut output = sheet.output.sums.start().add(at);
             if let Start::Output = sheet.start {
                 let mut earlier = output.cast_const();
-                unrolled!(row in 0..ROWS => {
+                unrolled!(row in 0..ROWS, 16 => {
                     for vector in 0..VECTORS {
                         let from = earlier.add(vector * vector_step);
                         let sums = if masks::<A, V>(READING, VECTORS, vector) { V::load_some(from, mask) } else { V::load(from) };
@@ -481,13 +494,13 @@ impl<V, const ROWS: usize, const VECTORS: usize> Tile<V, ROWS, VECTORS> {
             if const { A::FLOAT }
                 && let Some([low, high]) = sheet.clamp
             {
-                unrolled!(row in 0..ROWS => {
+                unrolled!(row in 0..ROWS, 16 => {
                     for vector in 0..VECTORS {
                         self.0[row][vector] = V::clamp(self.0[row][vector], low, high);
                     }
                 });
             }
-            unrolled!(row in 0..ROWS => {
+            unrolled!(row in 0..ROWS, 16 => {
                 for vector in 0..VECTORS {
                     let (sums, to) = (self.0[row][vector], output.add(vector * vector_step));
                     if masks::<A, V>(READING, VECTORS, vector) { V::store_some(sums, to, mask) } else { V::store(sums, to) }

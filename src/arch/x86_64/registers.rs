@@ -120,7 +120,7 @@ macro_rules! pairs {
 
 pairs!(__m256i, with_avx2, [6, 6, 0, 0], add_pairs_256,
     _mm256_set1_epi32 _mm256_set1_epi16 _mm256_add_epi32 _mm256_add_epi16 _mm256_mullo_epi32 _mm256_mullo_epi16 _mm256_srav_epi32);
-pairs!(__m512i, with_vnni, [8, 8, 8, 6], add_pairs_512,
+pairs!(__m512i, with_vnni, [8, 8, 0, 0], add_pairs_512,
     _mm512_set1_epi32 _mm512_set1_epi16 _mm512_add_epi32 _mm512_add_epi16 _mm512_mullo_epi32 _mm512_mullo_epi16 _mm512_srav_epi32);
 
 #[inline]

@@ -60,14 +60,13 @@ pub unsafe fn write_tile<const ROWS: usize, const VECTORS: usize>(
 ) {
     // SAFETY: the caller has AVX-512, scales for the tile, and `lanes` outputs in each row.
     unsafe {
-        unrolled!(vector in 0..VECTORS => {
-            let (multipliers, shifts) = (multipliers.as_ptr().add(lane + 16 * vector), shifts.as_ptr().add(lane + 16 * vector));
-            let scales = Tame::new(read(multipliers), read(shifts), zero_point);
-            // One register at a time, or else the compiler starts on all and spills them.
-            unrolled!(row in 0..ROWS => { tile[row][vector] = pin(scales.rescale(pin(tile[row][vector]))) });
+        unrolled!(vector in 0..VECTORS, 4 => {
+            let lane = lane + 16 * vector;
+            let scales = Tame::new(read(multipliers.as_ptr().add(lane)), read(shifts.as_ptr().add(lane)), zero_point);
+            rescale_column(&mut tile, vector, &scales);
         });
         let (mut to, mask) = (output.start().add(at), u64::MAX >> (64 - lanes.min(16 * VECTORS)));
-        unrolled!(row in 0..ROWS => {
+        unrolled!(row in 0..ROWS, 16 => {
             match *tile[row].as_slice() {
                 [a] => _mm_mask_storeu_epi8(to, mask as u16, narrow(a, clamp)),
                 [a, b] => _mm256_mask_storeu_epi8(to, mask as u32, _mm512_castsi512_si256(narrow_four([a, b, a, b], clamp))),
@@ -77,6 +76,19 @@ pub unsafe fn write_tile<const ROWS: usize, const VECTORS: usize>(
             to = opaque(to.wrapping_add(step)).cast_mut();
         });
     }
+}
+
+/// One register at a time, or else the compiler starts on all and spills them.
+#[inline(always)]
+unsafe fn rescale_column<const ROWS: usize, const VECTORS: usize>(
+    tile: &mut [[__m512i; VECTORS]; ROWS],
+    vector: usize,
+    scales: &Tame<__m512i>,
+) {
+    unrolled!(row in 0..ROWS, 16 => {
+        // SAFETY: the caller has AVX-512.
+        tile[row][vector] = unsafe { pin(scales.rescale(pin(tile[row][vector]))) };
+    });
 }
 
 #[inline]

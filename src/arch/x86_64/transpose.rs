@@ -77,12 +77,12 @@ unsafe fn cover<V: Copy, const N: usize>(words: &Words, turn: impl Fn([V; N]) ->
                 let (mut from, mut to) =
                     (from.add(row * from_row + column), to.add(column * to_row + row));
                 let mut square: [V; N] = core::mem::zeroed();
-                unrolled!(row in 0..N => {
+                unrolled!(row in 0..N, 16 => {
                     square[row] = read(from);
                     from = opaque(from.wrapping_add(from_row));
                 });
                 let square = turn(square);
-                unrolled!(row in 0..N => {
+                unrolled!(row in 0..N, 16 => {
                     to.cast::<V>().write_unaligned(square[row]);
                     to = opaque(to.wrapping_add(to_row)).cast_mut();
                 });

@@ -74,7 +74,8 @@ pub const fn plan<T: ConvElement, const R: usize>(
         let nest: &mut Nest = &mut candidate;
         nest.tile::<T>(&budget(nest.components(), tiles_taps));
         let cost = cost::<T>(nest, folds);
-        nest.beats_dot = cost < Dot::SHARE_OF_PAIRS * direct;
+        // Fewer input features would not fill the transforms' widest registers.
+        nest.beats_dot = cost < Dot::SHARE_OF_PAIRS * direct && (conv.axes[R - 1].window >= 4 * WORDS || direct.is_infinite());
         if nest.room.scratch <= MOST_SCRATCH && (cost < least || matches!(algorithm, Algorithm::Winograd)) {
             (least, best) = (cost, Some(candidate));
         }
